@@ -1,0 +1,10 @@
+//! Reads a MySQL or MariaDB binlog and publishes each row change as JSON.
+//!
+//! `docs/architecture.md` follows a row through these modules.
+
+pub mod binlog;
+pub mod charset;
+pub mod producer;
+pub mod schema;
+pub mod stage;
+pub mod value;

@@ -1,0 +1,38 @@
+//! The destinations, and what the pipeline expects of each.
+
+mod batch;
+mod receipt;
+
+pub use batch::{Message, MessageBatch, Placement, Route};
+pub use receipt::Receipt;
+
+/// A destination. The pipeline opens one for each run, and calls it from one thread.
+///
+/// Dropping it gives up on what is not acknowledged yet, and nothing of that may be sent afterwards.
+pub trait Producer: Send {
+    /// How many partitions `topic` has. Blocks until that is known.
+    fn partition_count(&mut self, _topic: &str) -> Result<u32, ProducerError> {
+        Ok(1)
+    }
+
+    /// Sends a batch that is not empty, after all earlier ones. Blocking here is the backpressure.
+    ///
+    /// The receipt must be settled without any further call, in any order and from any thread.
+    fn send(&mut self, batch: MessageBatch, receipt: Receipt) -> Result<(), ProducerError>;
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ProducerError {
+    /// Trying again cannot help. The text names the cause and the way out.
+    #[error("{0}")]
+    Permanent(String),
+    /// A new producer that starts from the checkpoint may succeed.
+    #[error("{0}")]
+    Transient(String),
+    /// The reader of standard output has gone.
+    #[error("the output was closed")]
+    Closed,
+    /// The receipt was dropped, because of a failure that is reported elsewhere.
+    #[error("a batch was not acknowledged")]
+    Abandoned,
+}

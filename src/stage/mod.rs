@@ -1,0 +1,1 @@
+//! The stages that a row passes: batch in, batch out. No threads, sockets or clocks.

@@ -1,0 +1,1 @@
+//! One column's bytes to JSON text. No I/O.
