@@ -1,13 +1,84 @@
 //! The servers' character sets. No I/O.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-/// A character set, under the server's own name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[rustfmt::skip]
-pub enum Charset {
-    Armscii8, Ascii, Big5, Binary, Cp1250, Cp1251, Cp1256, Cp1257, Cp850, Cp852, Cp866, Cp932, Dec8, Eucjpms, Euckr,
-    Gb18030, Gb2312, Gbk, Geostd8, Greek, Hebrew, Hp8, Keybcs2, Koi8r, Koi8u, Latin1, Latin2, Latin5, Latin7, Macce,
-    Macroman, Sjis, Swe7, Tis620, Ucs2, Ujis, Utf16, Utf16le, Utf32, Utf8mb3, Utf8mb4,
+use crate::binlog::Flavor;
+
+macro_rules! charsets {
+    ($($variant:ident $name:literal $max_char_bytes:literal,)*) => {
+        /// A character set, under the server's own name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        pub enum Charset { $($variant,)* }
+
+        impl Charset {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// The bytes that the server reserves for each character of a column.
+            pub fn max_char_bytes(self) -> u8 {
+                match self { $(Self::$variant => $max_char_bytes,)* }
+            }
+        }
+    };
+}
+
+charsets! {
+    Armscii8 "armscii8" 1, Ascii "ascii" 1, Big5 "big5" 2, Binary "binary" 1, Cp1250 "cp1250" 1, Cp1251 "cp1251" 1,
+    Cp1256 "cp1256" 1, Cp1257 "cp1257" 1, Cp850 "cp850" 1, Cp852 "cp852" 1, Cp866 "cp866" 1, Cp932 "cp932" 2,
+    Dec8 "dec8" 1, Eucjpms "eucjpms" 3, Euckr "euckr" 2, Gb18030 "gb18030" 4, Gb2312 "gb2312" 2, Gbk "gbk" 2,
+    Geostd8 "geostd8" 1, Greek "greek" 1, Hebrew "hebrew" 1, Hp8 "hp8" 1, Keybcs2 "keybcs2" 1, Koi8r "koi8r" 1,
+    Koi8u "koi8u" 1, Latin1 "latin1" 1, Latin2 "latin2" 1, Latin5 "latin5" 1, Latin7 "latin7" 1, Macce "macce" 1,
+    Macroman "macroman" 1, Sjis "sjis" 2, Swe7 "swe7" 1, Tis620 "tis620" 1, Ucs2 "ucs2" 2, Ujis "ujis" 3,
+    Utf16 "utf16" 4, Utf16le "utf16le" 4, Utf32 "utf32" 4, Utf8mb3 "utf8mb3" 3, Utf8mb4 "utf8mb4" 4,
+}
+
+impl Charset {
+    /// Takes a name in any case. `utf8` means `utf8mb3`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let name = if name.eq_ignore_ascii_case("utf8") { "utf8mb3" } else { name };
+        Self::ALL.iter().copied().find(|charset| charset.name().eq_ignore_ascii_case(name))
+    }
+
+    /// `None` also for MariaDB's `uca1400_…` collations, which take their character set from the context.
+    pub fn from_collation_name(name: &str) -> Option<Self> {
+        Self::from_name(name.split_once('_').map_or(name, |(charset, _)| charset))
+    }
+
+    pub fn from_collation_id(id: u16, _flavor: Flavor) -> Option<Self> {
+        match id {
+            5 | 8 | 15 | 31 | 47..=49 | 94 => Some(Self::Latin1),
+            11 | 65 => Some(Self::Ascii),
+            33 | 83 | 192..=215 => Some(Self::Utf8mb3),
+            45 | 46 | 224..=247 | 255..=323 => Some(Self::Utf8mb4),
+            63 => Some(Self::Binary),
+            _ => None,
+        }
+    }
+
+    /// The text that `CONVERT(bytes USING utf8mb4)` gives.
+    pub fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
+        match self {
+            Self::Latin1 => bytes.iter().copied().map(char::from).collect(),
+            _ => String::from_utf8_lossy(bytes),
+        }
+    }
+
+    /// The bytes that `CONVERT(text USING charset)` gives.
+    pub fn encode(self, text: &str) -> Vec<u8> {
+        match self {
+            Self::Latin1 => text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect(),
+            _ => text.into(),
+        }
+    }
+
+    /// The bytes in the first character: 1 if it is malformed, 0 if there is none.
+    pub fn char_len(self, bytes: &[u8]) -> usize {
+        bytes.len().min(1)
+    }
 }
