@@ -1,38 +1,226 @@
 //! A column, as far as reading its values needs.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
+use super::{NamedCharset, is_default};
 use crate::charset::Charset;
 
-/// A column's type, with aliases resolved.
+macro_rules! column_types {
+    ($($variant:ident = $name:literal,)*) => {
+        /// A column's type, with aliases resolved.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum ColumnType {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl ColumnType {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            /// Takes a lower-case name, as `information_schema` gives it.
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$variant),)*
+                    "geomcollection" => Some(Self::GeometryCollection),
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+column_types! {
+    TinyInt = "tinyint", SmallInt = "smallint", MediumInt = "mediumint", Int = "int", BigInt = "bigint",
+    Float = "float", Double = "double", Decimal = "decimal", Bit = "bit",
+    Year = "year", Date = "date", Time = "time", DateTime = "datetime", Timestamp = "timestamp",
+    Char = "char", VarChar = "varchar",
+    TinyText = "tinytext", Text = "text", MediumText = "mediumtext", LongText = "longtext",
+    Binary = "binary", VarBinary = "varbinary",
+    TinyBlob = "tinyblob", Blob = "blob", MediumBlob = "mediumblob", LongBlob = "longblob",
+    Enum = "enum", Set = "set", Json = "json", Vector = "vector", Uuid = "uuid", Inet4 = "inet4", Inet6 = "inet6",
+    Geometry = "geometry", Point = "point", LineString = "linestring", Polygon = "polygon",
+    MultiPoint = "multipoint", MultiLineString = "multilinestring", MultiPolygon = "multipolygon",
+    GeometryCollection = "geometrycollection",
+}
+
+/// Each text type with its binary twin. The last four are in the order of their sizes.
+const STRING_TYPES: [(ColumnType, ColumnType); 6] = [
+    (ColumnType::Char, ColumnType::Binary),
+    (ColumnType::VarChar, ColumnType::VarBinary),
+    (ColumnType::TinyText, ColumnType::TinyBlob),
+    (ColumnType::Text, ColumnType::Blob),
+    (ColumnType::MediumText, ColumnType::MediumBlob),
+    (ColumnType::LongText, ColumnType::LongBlob),
+];
+
+impl ColumnType {
+    /// The size of an integer type.
+    pub fn integer_bytes(self) -> Option<u8> {
+        match self {
+            Self::TinyInt => Some(1),
+            Self::SmallInt => Some(2),
+            Self::MediumInt => Some(3),
+            Self::Int => Some(4),
+            Self::BigInt => Some(8),
+            _ => None,
+        }
+    }
+
+    /// The size of the length before a TEXT or BLOB value.
+    pub fn blob_length_bytes(self) -> Option<u8> {
+        match self.as_text() {
+            Self::TinyText => Some(1),
+            Self::Text => Some(2),
+            Self::MediumText => Some(3),
+            Self::LongText => Some(4),
+            _ => None,
+        }
+    }
+
+    /// The smallest TEXT type that holds this many bytes.
+    pub fn text_for(bytes: u64) -> Self {
+        match bytes {
+            ..0x100 => Self::TinyText,
+            0x100..0x1_0000 => Self::Text,
+            0x1_0000..0x100_0000 => Self::MediumText,
+            _ => Self::LongText,
+        }
+    }
+
+    /// CHAR, VARCHAR, the TEXT types, and their binary twins.
+    pub fn is_string(self) -> bool {
+        STRING_TYPES.iter().any(|&(text, binary)| self == text || self == binary)
+    }
+
+    /// The text twin of a binary type; any other type itself.
+    pub fn as_text(self) -> Self {
+        STRING_TYPES.iter().find(|twins| twins.1 == self).map_or(self, |twins| twins.0)
+    }
+
+    /// The binary twin of a text type; any other type itself.
+    pub fn as_binary(self) -> Self {
+        STRING_TYPES.iter().find(|twins| twins.0 == self).map_or(self, |twins| twins.1)
+    }
+
+    pub fn has_labels(self) -> bool {
+        matches!(self, Self::Enum | Self::Set)
+    }
+
+    pub fn has_fraction(self) -> bool {
+        matches!(self, Self::Time | Self::DateTime | Self::Timestamp)
+    }
+
+    pub fn is_geometry(self) -> bool {
+        use ColumnType::*;
+        matches!(
+            self,
+            Geometry | Point | LineString | Polygon | MultiPoint | MultiLineString | MultiPolygon | GeometryCollection
+        )
+    }
+}
+
+/// The part that a declared column plays in MariaDB's system versioning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[rustfmt::skip]
-pub enum ColumnType {
-    TinyInt, SmallInt, MediumInt, Int, BigInt, Float, Double, Decimal, Bit,
-    Year, Date, Time, DateTime, Timestamp,
-    Char, VarChar, TinyText, Text, MediumText, LongText,
-    Binary, VarBinary, TinyBlob, Blob, MediumBlob, LongBlob,
-    Enum, Set, Json, Vector, Uuid, Inet4, Inet6,
-    Geometry, Point, LineString, Polygon, MultiPoint, MultiLineString, MultiPolygon, GeometryCollection,
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    RowStart,
+    RowEnd,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
+    #[serde(rename = "type")]
     pub kind: ColumnType,
     /// Set for integer types only.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub unsigned: bool,
-    /// Set for string types only. With [`Charset::Binary`] a value is bytes, whatever the type is called.
+    /// Set for string types, ENUM, SET and MariaDB's JSON, unless it is inherited from a database that we never saw.
+    /// With [`Charset::Binary`] a value is bytes, whatever the type is called.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub charset: Option<Charset>,
+    /// What the definition called the charset, if not by its own name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charset_spelling: Option<Box<str>>,
+    /// The characters of a CHAR, VARCHAR, BINARY or VARBINARY, if known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub length: Option<u32>,
     /// ENUM and SET members, as `SELECT` shows them.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Vec<String>,
     /// Digits after the second, for TIME, DATETIME and TIMESTAMP.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub fraction_digits: u8,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub period: Option<Period>,
 }
 
 impl Column {
     pub fn new(name: impl Into<String>, kind: ColumnType) -> Self {
-        Self { name: name.into(), kind, unsigned: false, charset: None, labels: Vec::new(), fraction_digits: 0 }
+        Self {
+            name: name.into(),
+            kind,
+            unsigned: false,
+            charset: None,
+            charset_spelling: None,
+            length: None,
+            labels: Vec::new(),
+            fraction_digits: 0,
+            period: None,
+        }
+    }
+
+    /// Gives the column a charset. As on the server, a text type with the binary charset becomes its binary twin.
+    pub fn set_charset(&mut self, named: NamedCharset) {
+        if named.charset == Charset::Binary {
+            self.kind = self.kind.as_binary();
+        }
+        self.charset = Some(named.charset);
+        self.charset_spelling = named.spelling;
+    }
+
+    /// The charset as the definition spelled it.
+    pub fn charset_name(&self) -> Option<&str> {
+        self.charset_spelling.as_deref().or(self.charset.map(Charset::name))
+    }
+
+    /// Equality, but for how the charset was spelled and for a length that one side does not know.
+    pub fn same_as(&self, other: &Self) -> bool {
+        let Self { name, kind, unsigned, charset, charset_spelling: _, length, labels, fraction_digits, period } = self;
+        (name, kind, unsigned, charset) == (&other.name, &other.kind, &other.unsigned, &other.charset)
+            && (labels, fraction_digits, period) == (&other.labels, &other.fraction_digits, &other.period)
+            && length.zip(other.length).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+}
+
+/// Much as in `CREATE TABLE`.
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.kind.name())?;
+        if let Some(size) = self.length.or((self.fraction_digits > 0).then_some(self.fraction_digits.into())) {
+            write!(f, "({size})")?;
+        }
+        if self.kind.has_labels() {
+            let quoted: Vec<_> = self.labels.iter().map(|label| format!("{label:?}")).collect();
+            write!(f, "({})", quoted.join(","))?;
+        }
+        if self.unsigned {
+            f.write_str(" unsigned")?;
+        }
+        match self.charset {
+            Some(Charset::Binary) if self.kind != self.kind.as_text() => {}
+            Some(charset) => write!(f, " {}", charset.name())?,
+            None => {}
+        }
+        match self.period {
+            Some(Period::RowStart) => f.write_str(" as row start"),
+            Some(Period::RowEnd) => f.write_str(" as row end"),
+            None => Ok(()),
+        }
     }
 }

@@ -1,5 +1,23 @@
 //! Databases, tables and columns, and the statements that change them. No I/O.
 
+mod catalog;
 mod column;
+mod table;
 
-pub use column::{Column, ColumnType};
+use std::borrow::Cow;
+
+pub use catalog::{Edit, Schema};
+pub use column::{Column, ColumnType, Period};
+pub use table::{DatabaseDefinition, Entry, NamedCharset, Table, TableName};
+
+/// A name as the server compares it where case does not count: each character maps to one character.
+pub fn fold_case(name: &str) -> Cow<'_, str> {
+    if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        return Cow::Borrowed(name);
+    }
+    name.chars().flat_map(|character| character.to_lowercase().take(1)).collect()
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

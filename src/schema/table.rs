@@ -1,0 +1,242 @@
+//! A table, and what else a table's name can stand for.
+//!
+//! The serialised form of these types is stored in the state database. A later release may add a field with a
+//! default, and may never rename or remove one.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Column, Period, is_default};
+use crate::charset::Charset;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl TableName {
+    pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { database: database.into(), table: table.into() }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+/// A charset with the name that a definition gave it, which DDL messages repeat: `utf8` stays `utf8`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct NamedCharset {
+    pub charset: Charset,
+    /// Set if it is not the charset's own name.
+    pub(super) spelling: Option<Box<str>>,
+}
+
+impl NamedCharset {
+    pub fn from_name(name: &str) -> Option<Self> {
+        let charset = Charset::from_name(name)?;
+        Some(Self { charset, spelling: (name != charset.name()).then(|| name.into()) })
+    }
+
+    pub fn from_collation_name(name: &str) -> Option<Self> {
+        Self::from_name(&name.split('_').next()?.to_ascii_lowercase())
+    }
+
+    pub fn name(&self) -> &str {
+        self.spelling.as_deref().unwrap_or(self.charset.name())
+    }
+}
+
+impl From<Charset> for NamedCharset {
+    fn from(charset: Charset) -> Self {
+        Self { charset, spelling: None }
+    }
+}
+
+impl From<NamedCharset> for String {
+    fn from(named: NamedCharset) -> Self {
+        named.name().to_owned()
+    }
+}
+
+impl TryFrom<String> for NamedCharset {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::from_name(&name).ok_or_else(|| format!("unknown charset {name}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    pub name: TableName,
+    /// The default for new columns, if known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charset: Option<NamedCharset>,
+    /// The columns that `SELECT` can name, invisible ones too, in the order of a row image.
+    pub columns: Vec<Column>,
+    /// Indexes into `columns`, in the order of the key. A unique key never stands in for a missing primary key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub primary_key: Vec<usize>,
+    /// MariaDB's `WITH SYSTEM VERSIONING`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub versioned: bool,
+    /// A MariaDB sequence. Its columns are not tracked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sequence: bool,
+    /// A MariaDB table that has, or once had, a unique key. Its rows may end in the hidden hashes of such keys.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_hash_keys: bool,
+}
+
+impl Table {
+    pub fn new(name: TableName, columns: Vec<Column>) -> Self {
+        let primary_key = Vec::new();
+        Self { name, charset: None, columns, primary_key, versioned: false, sequence: false, may_hash_keys: false }
+    }
+
+    pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
+        self.primary_key.iter().filter_map(|&index| self.columns.get(index))
+    }
+
+    /// The declared column that ends a row's period under system versioning.
+    pub fn row_end(&self) -> Option<usize> {
+        self.columns.iter().position(|column| column.period == Some(Period::RowEnd))
+    }
+
+    /// Whether rows carry a start and an end that are not among `columns`.
+    pub fn has_hidden_period(&self) -> bool {
+        self.versioned && self.row_end().is_none()
+    }
+
+    /// Whether this definition still serves where `newer` is the truth. Spellings do not count.
+    pub fn serves_for(&self, newer: &Self) -> bool {
+        let charset = |table: &Self| table.charset.as_ref().map(|named| named.charset);
+        (&self.name, &self.primary_key, charset(self)) == (&newer.name, &newer.primary_key, charset(newer))
+            && (self.versioned, self.sequence) == (newer.versioned, newer.sequence)
+            && (self.may_hash_keys || !newer.may_hash_keys)
+            && self.columns.len() == newer.columns.len()
+            && self.columns.iter().zip(&newer.columns).all(|(ours, theirs)| ours.same_as(theirs))
+    }
+}
+
+/// The definition on one line, without the name.
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.sequence {
+            return f.write_str("a sequence");
+        }
+        let mut parts: Vec<_> = self.columns.iter().map(Column::to_string).collect();
+        if !self.primary_key.is_empty() {
+            let names: Vec<_> = self.key_columns().map(|column| column.name.as_str()).collect();
+            parts.push(format!("primary key ({})", names.join(", ")));
+        }
+        write!(f, "({})", parts.join(", "))?;
+        if let Some(named) = &self.charset {
+            write!(f, " charset {}", named.charset.name())?;
+        }
+        if self.versioned {
+            f.write_str(" with system versioning")?;
+        }
+        Ok(())
+    }
+}
+
+/// What a name in a database stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Table(Arc<Table>),
+    /// A view has no rows in the binlog, but it occupies a name, and `RENAME TABLE` moves it.
+    View,
+    /// A table whose definition we could not follow. That matters only when a captured row of it arrives.
+    Unknown {
+        reason: String,
+    },
+}
+
+impl Entry {
+    pub fn table(&self) -> Option<&Arc<Table>> {
+        match self {
+            Self::Table(table) => Some(table),
+            Self::View | Self::Unknown { .. } => None,
+        }
+    }
+
+    pub(super) fn serves_for(&self, newer: &Self) -> bool {
+        match (self, newer) {
+            (Self::Table(ours), Self::Table(theirs)) => Arc::ptr_eq(ours, theirs) || ours.serves_for(theirs),
+            (Self::View, Self::View) | (Self::Unknown { .. }, Self::Unknown { .. }) => true,
+            _ => false,
+        }
+    }
+}
+
+impl From<Table> for Entry {
+    fn from(table: Table) -> Self {
+        Self::Table(Arc::new(table))
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table(table) => table.fmt(f),
+            Self::View => f.write_str("a view"),
+            Self::Unknown { reason } => write!(f, "unknown: {reason}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DatabaseDefinition {
+    /// The default for new tables, if known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charset: Option<NamedCharset>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::ColumnType;
+
+    fn assert_stored_as(entry: &Entry, json: &str) {
+        assert_eq!(simd_json::to_string(entry).unwrap(), json);
+        assert_eq!(&simd_json::from_slice::<Entry>(&mut json.as_bytes().to_vec()).unwrap(), entry);
+    }
+
+    #[test]
+    fn the_stored_form_is_fixed() {
+        let id = Column { unsigned: true, ..Column::new("id", ColumnType::BigInt) };
+        let mut word = Column { length: Some(9), ..Column::new("word", ColumnType::VarChar) };
+        word.set_charset(NamedCharset::from_name("utf8").unwrap());
+        let size = Column { labels: vec!["s".into()], ..Column::new("size", ColumnType::Enum) };
+        let end =
+            Column { fraction_digits: 6, period: Some(Period::RowEnd), ..Column::new("e", ColumnType::Timestamp) };
+        let table = Table {
+            charset: Some(Charset::Latin1.into()),
+            primary_key: vec![0],
+            versioned: true,
+            sequence: true,
+            may_hash_keys: true,
+            ..Table::new(TableName::new("d", "t"), vec![id, word, size, end])
+        };
+        let json = concat!(
+            r#"{"table":{"name":{"database":"d","table":"t"},"charset":"latin1","columns":["#,
+            r#"{"name":"id","type":"bigint","unsigned":true},"#,
+            r#"{"name":"word","type":"varchar","charset":"utf8mb3","charset_spelling":"utf8","length":9},"#,
+            r#"{"name":"size","type":"enum","labels":["s"]},"#,
+            r#"{"name":"e","type":"timestamp","fraction_digits":6,"period":"row_end"}],"#,
+            r#""primary_key":[0],"versioned":true,"sequence":true,"may_hash_keys":true}}"#,
+        );
+        assert_stored_as(&table.into(), json);
+        assert_stored_as(&Entry::View, r#""view""#);
+        assert_stored_as(&Entry::Unknown { reason: "why".into() }, r#"{"unknown":{"reason":"why"}}"#);
+    }
+}
