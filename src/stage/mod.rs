@@ -1,1 +1,4 @@
 //! The stages that a row passes: batch in, batch out. No threads, sockets or clocks.
+
+pub mod partition;
+pub mod rules;

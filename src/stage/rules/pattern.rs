@@ -1,0 +1,67 @@
+//! What a name or a value is compared with.
+
+use regex::bytes::{Regex, RegexBuilder};
+
+pub(super) const REGEXES_MAX: usize = 1000;
+const REGEX_COMPILED_BYTES_MAX: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub(super) enum Pattern {
+    Any,
+    /// SQL NULL, and the strings that spell it.
+    Null,
+    Text(String),
+    Regex(Regex),
+}
+
+impl Pattern {
+    pub(super) fn matches(&self, text: &[u8]) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Null => text == b"null" || text == b"NULL",
+            Self::Text(whole) => whole.as_bytes() == text,
+            Self::Regex(regex) => regex.is_match(text),
+        }
+    }
+}
+
+/// Compiles a regex that was written for Java. The error is one line.
+pub(super) fn compile(java: &str) -> Result<Regex, String> {
+    RegexBuilder::new(&from_java(java)).size_limit(REGEX_COMPILED_BYTES_MAX).build().map_err(|error| {
+        let text = error.to_string();
+        let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        if cause.starts_with("look-around") {
+            "a regex cannot look ahead or behind; in a filter, follow a broad rule with one for the exceptions".into()
+        } else {
+            format!("bad regex: {cause}")
+        }
+    })
+}
+
+/// Rewrites the escapes whose meaning differs: Java's classes are ASCII, and it quotes with `\Q…\E`.
+fn from_java(java: &str) -> String {
+    let mut out = String::with_capacity(java.len());
+    let mut rest = java;
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        out.push_str(plain);
+        let mut chars = escape.chars();
+        let escaped = chars.next();
+        rest = chars.as_str();
+        match escaped {
+            Some('d') => out.push_str("[[:digit:]]"),
+            Some('D') => out.push_str("[[:^digit:]]"),
+            Some('s') => out.push_str("[[:space:]]"),
+            Some('S') => out.push_str("[[:^space:]]"),
+            Some('w') => out.push_str("[[:word:]]"),
+            Some('W') => out.push_str("[[:^word:]]"),
+            Some(angle @ ('<' | '>')) => out.push(angle),
+            Some('Q') => {
+                let (quoted, after) = rest.split_once("\\E").unwrap_or((rest, ""));
+                out.push_str(&regex::escape(quoted));
+                rest = after;
+            }
+            other => out.extend(std::iter::once('\\').chain(other)),
+        }
+    }
+    out + rest
+}

@@ -1,0 +1,136 @@
+use super::*;
+
+/// Whether a row of `database.table` with these values is sent.
+fn sends(filter: &str, name: &str, row: &[(&str, Option<&str>)]) -> bool {
+    let (database, table) = name.split_once('.').unwrap();
+    let matches = |rule: &&ValueRule| {
+        row.iter().any(|(column, value)| *column == rule.column && rule.matches(value.map(str::as_bytes)))
+    };
+    match filter.parse::<Rules>().unwrap().verdict(database, table) {
+        Verdict::Include => true,
+        Verdict::Exclude => false,
+        Verdict::ByValue { included, rules } => rules.iter().rfind(matches).map_or(included, |rule| rule.includes),
+    }
+}
+
+fn error(filter: &str) -> String {
+    filter.parse::<Rules>().unwrap_err().to_string()
+}
+
+#[test]
+fn the_last_matching_name_rule_wins() {
+    let filter = "exclude: *.*, include: d./^order/ exclude : * . /_tmp/,INCLUDE:my-db.café$,";
+    for (name, sent) in [
+        ("d.orders", true),
+        ("d.reorder", false),
+        ("d.Orders", false),
+        ("d.orders_tmp_1", false),
+        ("my-db.café$", true),
+        ("my-db.café$s", false),
+    ] {
+        assert_eq!(sends(filter, name, &[]), sent, "{name}");
+    }
+}
+
+#[test]
+fn quoted_names_are_literal() {
+    let filter = r#"exclude: d.'a.b', exclude: d.`c$`, exclude: d."it\"s", exclude: d.'*'"#;
+    for (name, sent) in [("d.a.b", false), ("d.axb", true), ("d.c$", false), ("d.it\"s", false), ("d.*", false)] {
+        assert_eq!(sends(filter, name, &[]), sent, "{name}");
+    }
+}
+
+#[test]
+fn regexes_mean_what_they_mean_in_java() {
+    assert!(!sends(r"exclude: d./^\w+_[\d]$/", "d.shard_1", &[]));
+    assert!(sends(r"exclude: d./^\w+$/", "d.café", &[]));
+    assert!(!sends(r"exclude: d./^a\/\Q.$\E\\d$/", r"d.a/.$\d", &[]));
+}
+
+#[test]
+fn nothing_undoes_a_blacklist_or_brings_back_rds_tables() {
+    let filter = "blacklist: junk.*, include: *.*, include: *.*.id=1";
+    for name in ["junk.t", "mysql.rds_heartbeat2", "mysql.ha_health_check"] {
+        assert!(!sends(filter, name, &[("id", Some("1"))]), "{name}");
+    }
+    assert!(sends(filter, "mysql.user", &[]));
+}
+
+#[test]
+fn value_rules_apply_in_order() {
+    let filter = "exclude: d.t.State=/^tmp/, blacklist: d.t.n=NULL, include: d.t.n=-1.5, exclude: d.*.secret=*";
+    assert!(!sends(filter, "d.t", &[("State", Some("tmp-3")), ("n", Some("3"))]));
+    assert!(sends(filter, "d.t", &[("State", Some("tmp-3")), ("n", Some("-1.5"))]));
+    assert!(sends(filter, "d.t", &[("State", None), ("n", Some("3"))]));
+    assert!(!sends(filter, "d.t", &[("n", None)]));
+    assert!(!sends(filter, "d.t", &[("n", Some("null"))]));
+    assert!(!sends(filter, "d.v", &[("secret", None)]));
+    assert!(sends(filter, "d.v", &[("n", None)]));
+}
+
+#[test]
+fn value_rules_that_cannot_change_the_outcome_are_left_out() {
+    let verdict = |filter: &str| filter.parse::<Rules>().unwrap().verdict("d", "t");
+    assert!(matches!(verdict("exclude: d.t.n=1, include: d.*"), Verdict::Include));
+    assert!(matches!(verdict("exclude: d.*, exclude: d.t.n=1"), Verdict::Exclude));
+}
+
+#[test]
+fn ddl_follows_name_rules_alone() {
+    let rules: Rules = "exclude: private.*, exclude: shop.t, exclude: d.t.id=*".parse().unwrap();
+    assert!(!rules.includes_ddl("private", ""));
+    assert!(rules.includes_ddl("shop", ""));
+    assert!(!rules.includes_ddl("shop", "t"));
+    assert!(rules.includes_ddl("d", "t"));
+}
+
+#[test]
+fn errors_point_at_the_place() {
+    assert_eq!(
+        error("exclude: é.*, inclde: d.t"),
+        "expected `include:`, `exclude:` or `blacklist:`, at character 15:\n    exclude: é.*, inclde: d.t\n                  ^"
+    );
+    for (filter, problem) in [
+        ("exclude: d./abc", "never closed, at character 12"),
+        ("exclude: d.tmp_*", "must stand alone"),
+        ("exclude: d", "`database.*`"),
+        ("exclude: d.", "expected a table"),
+        ("exclude: d.t.pin", "exclude_columns"),
+        ("exclude: d.t.*=1", "by its name"),
+        ("exclude: d./(/", "unclosed group"),
+        ("exclude: d./^(?!a)/", "cannot look ahead"),
+    ] {
+        assert!(error(filter).contains(problem), "{}", error(filter));
+    }
+}
+
+#[test]
+fn filters_past_a_limit_are_refused() {
+    assert!(error(&"exclude: d.é,".repeat(100_000)).contains("longer than"));
+    assert!(error(&"exclude: d./a/,".repeat(1001)).contains("more than 1000 regexes"));
+    assert!(error("exclude: d./(a{1000}){1000}/").contains("size limit"));
+}
+
+#[test]
+fn random_text_never_panics() {
+    let pieces = ["exclude:", "d", ".", "*", "/", "\\", "'", "=", ",", " ", "é", "Q", "\u{2003}"];
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..5000 {
+        let text: String = (0..rng.usize(..10)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+        let errors = [format!("include:{text}").parse::<Rules>().err(), text.parse::<ColumnPatterns>().err()];
+        assert!(errors.iter().flatten().all(|error| error.to_string().ends_with('^')), "{text}");
+    }
+}
+
+#[test]
+fn column_patterns_match_whole_names() {
+    let patterns: ColumnPatterns = "password, /.*_token/ ,/aux[0-9]{1,2}/,a.b,,with space ".parse().unwrap();
+    for name in ["password", "api_token", "aux12", "a.b", "with space"] {
+        assert!(patterns.matches(name), "{name}");
+    }
+    for name in ["Password", "password_hint", "api_token_at", "aux123", "axb", ""] {
+        assert!(!patterns.matches(name), "{name}");
+    }
+    assert!("/pin".parse::<ColumnPatterns>().is_err());
+    assert!("\"pin,ssn\"".parse::<ColumnPatterns>().is_err());
+}
