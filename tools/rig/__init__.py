@@ -1,0 +1,1 @@
+"""What the scripts in tools/ share: installing programs, and running throwaway servers on loopback."""
