@@ -1,0 +1,43 @@
+//! The tests that need servers. They are one binary, so that they can share those servers.
+//!
+//! `tools/test FILTER` runs the tests whose name contains FILTER, and `tools/test --lint` lints them: plain
+//! `cargo test` and `cargo clippy --all-targets` leave this binary out.
+//!
+//! To add a test, write a function that panics on failure and name it in its module's `tests![…]`. A new module gets
+//! a line in each of the two lists below. SQL with an exact output needs no Rust: see `cases.rs`.
+//!
+//! ```ignore
+//! pub fn tests() -> Vec<Trial> {
+//!     tests![a_plain_test, an_insert_arrives for Flavor::ALL]
+//! }
+//!
+//! fn an_insert_arrives(flavor: Flavor) {
+//!     let server = Server::shared(flavor, &[]);
+//!     let mut daemon = Daemon::started(&server, &["--output_commit_info=false"]);
+//!     server.sql("CREATE TABLE d.t (id INT); INSERT INTO d.t VALUES (1)");
+//!     daemon.settle();
+//!     assert_eq!(daemon.ids(), [1]);
+//! }
+//! ```
+
+#[macro_use]
+#[allow(dead_code, unused_imports, unused_macros)]
+mod support;
+
+mod cases;
+
+use std::process::ExitCode;
+
+use libtest_mimic::Arguments;
+
+fn main() -> ExitCode {
+    #[rustfmt::skip]
+    let modules = [
+        cases::tests(),
+    ];
+    let mut arguments = Arguments::from_args();
+    // A test spends about half of its time waiting for a server or a timer.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    arguments.test_threads.get_or_insert((2 * cores).min(8));
+    libtest_mimic::run(&arguments, modules.into_iter().flatten().collect()).exit_code()
+}

@@ -1,0 +1,127 @@
+//! An Apache Kafka broker. New topics get 12 partitions.
+
+use std::pin::pin;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use tempfile::TempDir;
+
+use super::process::{Process, servers_tool};
+use super::{PATIENCE, Signal, free_port, scratch, wait_for};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub partition: i32,
+    pub key: Option<String>,
+    pub value: Option<String>,
+}
+
+pub struct Kafka {
+    pub port: u16,
+    settings: Vec<String>,
+    process: Option<Process>,
+    folder: TempDir,
+}
+
+impl Kafka {
+    /// The broker that tests use at the same time, each with topics from [`Self::topic_name`].
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Kafka> = LazyLock::new(|| Kafka::private(&[]));
+        &SHARED
+    }
+
+    /// A new broker, for a test that kills it or needs other settings (`KEY=VALUE`).
+    pub fn private(settings: &[&str]) -> Self {
+        let settings = settings.iter().map(|&setting| setting.to_owned()).collect();
+        let mut kafka = Self { port: free_port(), settings, process: None, folder: scratch() };
+        kafka.start();
+        kafka
+    }
+
+    /// Starts it again, with the same data and port.
+    pub fn start(&mut self) {
+        let mut command = servers_tool();
+        command.args(["run", "kafka"]).arg(self.folder.path()).arg(self.port.to_string()).args(&self.settings);
+        // The optimising compiler would cost a short-lived broker more than it saves.
+        command.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
+        let mut process = Process::spawn(&mut command, &self.folder.path().join("log"), None);
+        process.wait_for("the broker to start", |process| process.log().contains("Kafka Server started"));
+        self.process = Some(process);
+    }
+
+    /// Ends it with SIGKILL.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// SIGSTOP makes it hang, and SIGCONT carry on.
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.as_mut().expect("the broker runs").signal(signal);
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    /// A name that no other test has.
+    pub fn topic_name() -> String {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        format!("topic{:04}", COUNT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// `settings` are the topic's own, such as `max.message.bytes`.
+    pub fn create_topic(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let admin: AdminClient<DefaultClientContext> = self.client_config().create().unwrap();
+        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        topic.config = settings.to_vec();
+        let mut creation = pin!(admin.create_topics([&topic], &AdminOptions::new()));
+        wait_for("the topic to be created", || match creation.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(results) => results.unwrap().remove(0).map(|_| true).unwrap(),
+            Poll::Pending => false,
+        });
+    }
+
+    /// All that the topic holds now, by partition and then in order. A topic that does not exist holds nothing.
+    pub fn read(&self, topic: &str) -> Vec<Record> {
+        let mut config = self.client_config();
+        config.set("group.id", "tests").set("enable.auto.commit", "false");
+        config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
+        let consumer: BaseConsumer = config.create().unwrap();
+        let mut unread = TopicPartitionList::new();
+        for partition in consumer.fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions() {
+            unread.add_partition_offset(topic, partition.id(), Offset::Offset(0)).unwrap();
+        }
+        consumer.assign(&unread).unwrap();
+        let mut unread: Vec<i32> = unread.elements().iter().map(|element| element.partition()).collect();
+
+        let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+        let (mut records, start) = (Vec::new(), Instant::now());
+        while !unread.is_empty() {
+            assert!(start.elapsed() < PATIENCE, "gave up reading {topic}");
+            match consumer.poll(Duration::from_millis(100)) {
+                Some(Ok(it)) => {
+                    let (key, value) = (it.key().map(text), it.payload().map(text));
+                    records.push(Record { partition: it.partition(), key, value });
+                }
+                Some(Err(KafkaError::PartitionEOF(ended))) => unread.retain(|&partition| partition != ended),
+                Some(Err(error)) => panic!("cannot read {topic}: {error}"),
+                None => {}
+            }
+        }
+        records.sort_by_key(|record| record.partition);
+        records
+    }
+
+    pub fn client_config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.address());
+        config
+    }
+}
