@@ -4,7 +4,10 @@
 
 pub mod binlog;
 pub mod charset;
+pub mod interrupt;
 pub mod producer;
 pub mod schema;
+pub mod source;
 pub mod stage;
+pub mod transaction;
 pub mod value;

@@ -5,7 +5,7 @@ use super::{BinlogError, RowsKind};
 
 pub const HEADER_BYTES: usize = 19;
 
-const FLAG_ARTIFICIAL: u16 = 0x20;
+pub(super) const FLAG_ARTIFICIAL: u16 = 0x20;
 const FLAG_IGNORABLE: u16 = 0x80;
 
 /// Event types, grouped by what a reader must do with them.
@@ -29,7 +29,7 @@ pub enum EventKind {
     Payload,
     /// The server's note that changes are missing from the binlog.
     Incident,
-    /// The rest of the file is encrypted. A server sends it decrypted.
+    /// The rest of the file is encrypted. A server sends it decrypted, and marks this event ignorable.
     StartEncryption,
     /// Known to carry no change of its own.
     Inert,
@@ -102,9 +102,14 @@ impl Header {
             // Stop; the variables and file blocks that precede a statement; group replication's notes; MariaDB's
             // recovery checkpoint.
             3 | 5 | 9 | 11 | 13 | 14 | 17 | 28 | 36 | 37 | 161 => EventKind::Inert,
-            _ if self.flags & FLAG_IGNORABLE != 0 => EventKind::Inert,
+            _ if self.is_ignorable() => EventKind::Inert,
             _ => EventKind::Unknown,
         }
+    }
+
+    /// A reader that does not know the event may pass over it.
+    pub fn is_ignorable(&self) -> bool {
+        self.flags & FLAG_IGNORABLE != 0
     }
 
     /// Made up by the server for this connection, and in no file.
@@ -120,4 +125,11 @@ pub struct Event<'a> {
     pub body: &'a [u8],
     /// Where the event starts in its file.
     pub offset: u64,
+}
+
+impl<'a> Event<'a> {
+    /// For the events of a compressed transaction, which share the offset of the event that holds them.
+    pub fn without_checksum(bytes: &'a [u8], offset: u64) -> Result<Self, BinlogError> {
+        Ok(Self { header: Header::parse(bytes)?, body: &bytes[HEADER_BYTES..], offset })
+    }
 }

@@ -26,7 +26,7 @@ pub use query::{Control, Query, SessionVariables};
 pub use rows::{Bitmap, RowsEvent, RowsKind};
 pub use run::{EventRun, Framing, whole_events_len};
 pub use storage::{Storage, Width};
-pub use stream::{EventStream, Format};
+pub use stream::{EventStream, Format, file_opening};
 pub use table_map::{MappedColumn, TableMap};
 
 /// The first bytes of every binlog file.

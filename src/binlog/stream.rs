@@ -3,10 +3,16 @@
 use std::sync::Arc;
 
 use super::cursor::{Cursor, utf8};
-use super::{BinlogError, Event, EventKind, FilePosition, Flavor, HEADER_BYTES, Header, ServerVersion};
+use super::event::FLAG_ARTIFICIAL;
+use super::{
+    BinlogError, Event, EventKind, EventRun, FilePosition, Flavor, Framing, HEADER_BYTES, Header, ServerVersion,
+};
 
 const CHECKSUM_BYTES: usize = 4;
 const FLAG_FILE_IN_USE: u16 = 0x01;
+
+/// The timestamp that marks a rotation of [`file_opening`]. A server gives its own artificial rotations 0.
+const OPENS_FILE: u32 = u32::MAX;
 
 /// What a file's format description says of the events that follow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +53,8 @@ impl EventStream {
         let kind = header.kind();
         if kind == EventKind::FormatDescription {
             self.format = parse_format(header, bytes)?;
+        } else if kind == EventKind::Rotate && header.is_artificial() && header.timestamp == OPENS_FILE {
+            self.format.has_checksums = false;
         } else if self.format.has_checksums {
             let (content, stated) = bytes.split_last_chunk().ok_or(BinlogError::Truncated)?;
             // Cloning spares the check of the processor's features that a new hasher makes.
@@ -73,6 +81,14 @@ impl EventStream {
         }
         Ok(Event { header, body, offset })
     }
+}
+
+/// The rotation with which a server would announce a file. It has no checksum, whatever the file before it had.
+pub fn file_opening(start: &FilePosition) -> EventRun {
+    let body = [&start.offset.to_le_bytes(), start.file.as_bytes()].concat();
+    let size = (HEADER_BYTES + body.len()) as u32;
+    let header = Header { timestamp: OPENS_FILE, code: 4, server_id: 0, size, end_offset: 0, flags: FLAG_ARTIFICIAL };
+    EventRun { bytes: [&header.to_bytes()[..], &body].concat().into(), framing: Framing::Bare }
 }
 
 /// The header has only 32 bits of the offset, MariaDB 11.4 leaves it 0 inside transactions, and a dump skips ahead

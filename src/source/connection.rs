@@ -1,0 +1,225 @@
+//! A session with a server, and statements in the text protocol.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use bytes::BytesMut;
+use mysql_common::io::ParseBuf;
+use mysql_common::proto::MySerialize;
+use mysql_common::proto::codec::PacketCodec;
+
+use super::transport::Transport;
+use super::{Address, Endpoint, SourceError, login};
+use crate::binlog::ServerVersion;
+use crate::interrupt::Interrupt;
+
+pub(super) const PACKET_BYTES_MAX: usize = 1 << 30;
+const READ_BYTES: usize = 16 * 1024;
+
+const COM_QUIT: u8 = 0x01;
+const COM_QUERY: u8 = 0x03;
+
+/// Packets to and from a server, one exchange at a time.
+pub(super) struct Wire {
+    pub transport: Transport,
+    codec: PacketCodec,
+    inbound: BytesMut,
+}
+
+impl Wire {
+    fn new(transport: Transport) -> Self {
+        let mut codec = PacketCodec::default();
+        codec.max_allowed_packet = PACKET_BYTES_MAX;
+        Self { transport, codec, inbound: BytesMut::new() }
+    }
+
+    pub fn start_tls(self, session: openssl::ssl::Ssl) -> Result<Self, SourceError> {
+        // Whatever came before the handshake could be anyone's.
+        Ok(Self { transport: self.transport.start_tls(session)?, codec: self.codec, inbound: BytesMut::new() })
+    }
+
+    /// Reads the next packet into `packet`. An error packet is an error.
+    pub fn receive(&mut self, packet: &mut Vec<u8>) -> Result<(), SourceError> {
+        packet.clear();
+        while !self.codec.decode(&mut self.inbound, packet).map_err(|error| self.garbled(error))? {
+            let mut buffer = [0; READ_BYTES];
+            let len = self.transport.read(&mut buffer)?;
+            self.inbound.extend_from_slice(&buffer[..len]);
+        }
+        match packet.first() {
+            Some(0xff) => Err(SourceError::from_packet(self.transport.address(), packet)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn send(&mut self, mut packet: &[u8]) -> Result<(), SourceError> {
+        let mut outbound = BytesMut::new();
+        self.codec.encode(&mut packet, &mut outbound).map_err(|error| self.garbled(error))?;
+        self.transport.write_all(&outbound)
+    }
+
+    pub fn send_command(&mut self, packet: &[u8]) -> Result<(), SourceError> {
+        self.codec.reset_seq_id();
+        self.send(packet)
+    }
+
+    /// A server that ends a session says so out of turn, so this is a lost connection like any other.
+    fn garbled(&self, error: impl std::error::Error + Send + Sync + 'static) -> SourceError {
+        SourceError::Lost { address: self.transport.address().clone(), cause: std::io::Error::other(error) }
+    }
+}
+
+pub(super) fn serialize(packet: &impl MySerialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    packet.serialize(&mut bytes);
+    bytes
+}
+
+/// A session in utf8mb4. After an error other than [`SourceError::Server`] it is of no more use.
+pub struct Connection {
+    /// Taken by a dump.
+    wire: Option<Wire>,
+    version: ServerVersion,
+}
+
+impl Connection {
+    pub fn open(endpoint: &Endpoint) -> Result<Self, SourceError> {
+        Self::log_in(endpoint, None)
+    }
+
+    /// Every wait of this session ends when `interrupt` is raised.
+    pub fn open_interruptible(endpoint: &Endpoint, interrupt: &Interrupt) -> Result<Self, SourceError> {
+        Self::log_in(endpoint, Some(interrupt))
+    }
+
+    fn log_in(endpoint: &Endpoint, interrupt: Option<&Interrupt>) -> Result<Self, SourceError> {
+        let (wire, version) = login::log_in(Wire::new(Transport::connect(endpoint, interrupt)?), endpoint)?;
+        let mut connection = Self { wire: Some(wire), version };
+        // The server's defaults and `init_connect` could change what our statements mean or return.
+        connection.execute("SET NAMES utf8mb4, autocommit = 1, sql_select_limit = 18446744073709551615")?;
+        Ok(connection)
+    }
+
+    pub fn version(&self) -> ServerVersion {
+        self.version
+    }
+
+    pub fn address(&self) -> &Address {
+        self.wire.as_ref().expect("only a dump takes the wire").transport.address()
+    }
+
+    /// Runs one statement, and returns how many rows it matched.
+    pub fn execute(&mut self, sql: &str) -> Result<u64, SourceError> {
+        self.for_each_row(sql, |_| Ok(()))
+    }
+
+    pub fn query(&mut self, sql: &str) -> Result<Vec<Row>, SourceError> {
+        let mut rows = Vec::new();
+        self.for_each_row(sql, |row| {
+            rows.push(row.clone());
+            Ok::<_, SourceError>(())
+        })?;
+        Ok(rows)
+    }
+
+    /// The first row of a statement that must give one.
+    pub fn query_row(&mut self, sql: &str) -> Result<Row, SourceError> {
+        self.query(sql)?.into_iter().next().ok_or_else(|| SourceError::Unexpected(format!("no row for {sql}")))
+    }
+
+    /// Runs one statement, and shows `visit` each row as it arrives. If that fails, the session is of no more use.
+    pub fn for_each_row<E: From<SourceError>>(
+        &mut self,
+        sql: &str,
+        mut visit: impl FnMut(&Row) -> Result<(), E>,
+    ) -> Result<u64, E> {
+        let wire = self.wire();
+        wire.send_command(&[&[COM_QUERY], sql.as_bytes()].concat())?;
+        let mut row = Row::default();
+        wire.receive(&mut row.packet)?;
+        if let [0x00, rest @ ..] = &row.packet[..] {
+            return Ok(ParseBuf(rest).checked_eat_lenenc_int().unwrap_or(0));
+        }
+        // The descriptions of the columns.
+        while !row.is_end() {
+            wire.receive(&mut row.packet)?;
+        }
+        loop {
+            wire.receive(&mut row.packet)?;
+            if row.is_end() {
+                return Ok(0);
+            }
+            row.split()?;
+            visit(&row)?;
+        }
+    }
+
+    pub(super) fn into_wire(mut self) -> Wire {
+        self.wire.take().expect("only a dump takes the wire")
+    }
+
+    fn wire(&mut self) -> &mut Wire {
+        self.wire.as_mut().expect("only a dump takes the wire")
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // Without a farewell the server logs an aborted connection.
+        if let Some(wire) = &mut self.wire {
+            let _ = wire.send_command(&[COM_QUIT]);
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    packet: Vec<u8>,
+    fields: Vec<Option<Range<usize>>>,
+}
+
+impl Row {
+    pub fn field_count(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// `None` for NULL, and for a field that the row lacks.
+    pub fn bytes(&self, field: usize) -> Option<&[u8]> {
+        self.fields.get(field)?.clone().map(|range| &self.packet[range])
+    }
+
+    pub fn optional_text(&self, field: usize) -> Result<Option<&str>, SourceError> {
+        let text = self.bytes(field).map(str::from_utf8).transpose();
+        text.map_err(|_| SourceError::Unexpected(format!("field {field} is not UTF-8")))
+    }
+
+    pub fn text(&self, field: usize) -> Result<&str, SourceError> {
+        self.optional_text(field)?.ok_or_else(|| SourceError::Unexpected(format!("field {field} is NULL")))
+    }
+
+    pub fn parse<T: FromStr>(&self, field: usize) -> Result<T, SourceError> {
+        let text = self.text(field)?;
+        text.parse().map_err(|_| SourceError::Unexpected(format!("`{text}` in field {field}")))
+    }
+
+    fn is_end(&self) -> bool {
+        self.packet.first() == Some(&0xfe) && self.packet.len() < 9
+    }
+
+    fn split(&mut self) -> Result<(), SourceError> {
+        const NULL: u8 = 0xfb;
+        self.fields.clear();
+        let mut rest = ParseBuf(&self.packet);
+        while let Some(&first) = rest.0.first() {
+            if first == NULL {
+                rest.skip(1);
+                self.fields.push(None);
+            } else {
+                let value = rest.checked_eat_lenenc_str().ok_or_else(|| SourceError::Unexpected("a cut row".into()))?;
+                let end = self.packet.len() - rest.len();
+                self.fields.push(Some(end - value.len()..end));
+            }
+        }
+        Ok(())
+    }
+}

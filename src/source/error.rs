@@ -1,0 +1,98 @@
+//! What can go wrong with a source, and whether it may pass.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Address;
+
+/// The servers' error numbers that we act on.
+pub mod code {
+    pub const DATABASE_ACCESS_DENIED: u16 = 1044;
+    pub const ACCESS_DENIED: u16 = 1045;
+    pub const NO_SUCH_DATABASE: u16 = 1049;
+    pub const TABLE_ACCESS_DENIED: u16 = 1142;
+    pub const NO_SUCH_TABLE: u16 = 1146;
+    pub const PRIVILEGE_NEEDED: u16 = 1227;
+    pub const NOT_SUPPORTED: u16 = 1235;
+    pub const BINLOG_UNREADABLE: u16 = 1236;
+    pub const MARIADB_SAME_SERVER_ID: u16 = 4052;
+
+    /// Too many connections (1040, 1203, 1226), a cluster node that is not ready (1047), a shutdown (1053), network
+    /// faults (1152, 1154 to 1161, 1184), lock waits (1205, 1213), a read-only server (1290, 1792, 1836), a killed
+    /// statement or session (1317, 1927, 3169), offline mode (3032), an idle session's end (4031).
+    pub(super) fn is_transient(code: u16) -> bool {
+        matches!(
+            code,
+            1040 | 1203 | 1226 | 1047 | 1053 | 1152 | 1154
+                ..=1161 | 1184 | 1205 | 1213 | 1290 | 1792 | 1836 | 1317 | 1927 | 3169 | 3032 | 4031
+        )
+    }
+
+    pub fn is_denial(code: u16) -> bool {
+        matches!(code, DATABASE_ACCESS_DENIED | ACCESS_DENIED | TABLE_ACCESS_DENIED | PRIVILEGE_NEEDED)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    #[error("cannot connect to {address}: {cause}. Check the host and port, and that the server is running")]
+    Connect { address: Address, cause: io::Error },
+    #[error("lost the connection to {address}: {cause}")]
+    Lost { address: Address, cause: io::Error },
+    #[error("{address} has been silent for {timeout:?}")]
+    Silent { address: Address, timeout: Duration },
+    #[error("TLS with {address} failed: {cause}")]
+    Tls { address: Address, cause: String },
+    #[error("cannot log in to {address} as `{user}`: {cause}")]
+    Login { address: Address, user: String, cause: String },
+    #[error("{address} answered with error {code}: {message}")]
+    Server { address: Address, code: u16, message: String },
+    #[error("the server's answer is not what was expected: {0}")]
+    Unexpected(String),
+    #[error("cannot read the binlog file {}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl SourceError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Server { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_denial(&self) -> bool {
+        self.code().is_some_and(code::is_denial)
+    }
+
+    /// Whether a new connection may do better.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Connect { .. } | Self::Lost { .. } | Self::Silent { .. } => true,
+            Self::Server { code, .. } => code::is_transient(*code),
+            Self::Tls { .. } | Self::Login { .. } | Self::Unexpected(_) | Self::File { .. } | Self::Interrupted => {
+                false
+            }
+        }
+    }
+
+    /// Whether the server ended our dump because another reader came with the same server id.
+    pub fn is_eviction(&self) -> bool {
+        match self {
+            Self::Server { code: code::BINLOG_UNREADABLE, message, .. } => message.contains("same server_uuid"),
+            _ => self.code() == Some(code::MARIADB_SAME_SERVER_ID),
+        }
+    }
+
+    /// Reads an error packet, marker included.
+    pub(super) fn from_packet(address: &Address, packet: &[u8]) -> Self {
+        let [0xff, low, high, rest @ ..] = packet else { return Self::Unexpected("an unknown kind of packet".into()) };
+        // The SQL state, where there is one, says nothing that the number does not.
+        let message = rest.strip_prefix(b"#").and_then(|rest| rest.get(5..)).unwrap_or(rest);
+        let (code, message) = (u16::from_le_bytes([*low, *high]), String::from_utf8_lossy(message).into_owned());
+        Self::Server { address: address.clone(), code, message }
+    }
+}

@@ -1,0 +1,32 @@
+//! Where events and definitions come from: a server's replication and SQL connections, and binlog files.
+
+mod checks;
+mod connection;
+mod dump;
+mod endpoint;
+mod error;
+mod file;
+mod login;
+mod server;
+mod slabs;
+mod sql;
+mod tls;
+mod transport;
+
+pub use checks::{cascading_tables, check_select, check_source};
+pub use connection::{Connection, Row};
+pub use dump::{Dump, DumpRequest, whole_event_packets_len};
+pub use endpoint::{Address, Endpoint};
+pub use error::{SourceError, code};
+pub use file::FileReader;
+pub use server::{BinlogStatus, ServerIdentity, ServerVariables};
+pub use sql::{quote_name, quote_text};
+pub use tls::{TlsMode, TlsSettings};
+
+use crate::binlog::EventRun;
+
+/// Gives events in binlog order, as many at a time as are at hand.
+pub trait EventSource: Send {
+    /// Waits for at least one event. `None` is the end of the binlog.
+    fn next_run(&mut self) -> Result<Option<EventRun>, SourceError>;
+}

@@ -1,0 +1,125 @@
+//! What a server says about itself and its binlog.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Connection, SourceError};
+use crate::binlog::{FilePosition, Flavor, GtidSet, MariaDbGtid};
+
+/// Tells servers apart. File positions mean something only on the server that gave them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServerIdentity {
+    pub server_id: u32,
+    /// MariaDB has none.
+    pub uuid: Option<String>,
+}
+
+impl fmt::Display for ServerIdentity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "server_id {}", self.server_id)?;
+        self.uuid.iter().try_for_each(|uuid| write!(f, " ({uuid})"))
+    }
+}
+
+/// The global variables that concern us. Not every server has all of them.
+#[derive(Debug)]
+pub struct ServerVariables(HashMap<String, String>);
+
+impl ServerVariables {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name) == Some("ON")
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.get("read_only").is_some_and(|value| value != "OFF")
+    }
+
+    pub fn identity(&self) -> ServerIdentity {
+        let server_id = self.get("server_id").and_then(|id| id.parse().ok()).unwrap_or(0);
+        ServerIdentity { server_id, uuid: self.get("server_uuid").map(Into::into) }
+    }
+
+    pub fn lower_case_table_names(&self) -> u8 {
+        self.get("lower_case_table_names").and_then(|value| value.parse().ok()).unwrap_or(0)
+    }
+}
+
+#[derive(Debug)]
+pub struct BinlogStatus {
+    /// The end of what has been written. Some of that may not be visible to `SELECT` yet.
+    pub end: FilePosition,
+    /// `binlog-do-db`: if there are any, only these databases are logged.
+    pub only_databases: Vec<String>,
+    /// `binlog-ignore-db`.
+    pub ignored_databases: Vec<String>,
+}
+
+impl BinlogStatus {
+    pub fn logs(&self, database: &str) -> bool {
+        let lists = |names: &[String]| names.iter().any(|name| name == database);
+        if self.only_databases.is_empty() { !lists(&self.ignored_databases) } else { lists(&self.only_databases) }
+    }
+}
+
+impl Connection {
+    pub fn variables(&mut self) -> Result<ServerVariables, SourceError> {
+        let rows = self.query(
+            "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_id', 'server_uuid', 'log_bin', 'binlog_format', \
+             'binlog_row_image', 'gtid_mode', 'log_slave_updates', 'log_replica_updates', 'read_only', \
+             'lower_case_table_names', 'innodb_native_foreign_keys')",
+        )?;
+        let pairs = rows.iter().map(|row| Ok((row.text(0)?.into(), row.optional_text(1)?.unwrap_or("").into())));
+        pairs.collect::<Result<_, _>>().map(ServerVariables)
+    }
+
+    pub fn binlog_status(&mut self) -> Result<BinlogStatus, SourceError> {
+        let server = self.version();
+        let is_renamed = server.flavor == Flavor::MySql && server.number >= 80200;
+        let row = self.query_row(if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" })?;
+        let list = |field| -> Result<_, SourceError> {
+            Ok(row.text(field)?.split(',').filter(|name| !name.is_empty()).map(Into::into).collect())
+        };
+        Ok(BinlogStatus {
+            end: FilePosition { file: row.text(0)?.into(), offset: row.parse(1)? },
+            only_databases: list(2)?,
+            ignored_databases: list(3)?,
+        })
+    }
+
+    /// The end of each binlog file that the server still has, oldest first.
+    pub fn binlog_files(&mut self) -> Result<Vec<FilePosition>, SourceError> {
+        let rows = self.query("SHOW BINARY LOGS")?;
+        rows.iter().map(|row| Ok(FilePosition { file: row.text(0)?.into(), offset: row.parse(1)? })).collect()
+    }
+
+    /// MySQL: the transactions that are committed and visible.
+    pub fn executed_gtids(&mut self) -> Result<GtidSet, SourceError> {
+        self.query_row("SELECT @@GLOBAL.gtid_executed")?.parse(0)
+    }
+
+    /// MySQL: the transactions that are in no binlog file any more.
+    pub fn purged_gtids(&mut self) -> Result<GtidSet, SourceError> {
+        self.query_row("SELECT @@GLOBAL.gtid_purged")?.parse(0)
+    }
+
+    /// MariaDB: the last transaction of each server in each domain, logged or only applied.
+    pub fn latest_gtids(&mut self) -> Result<Vec<MariaDbGtid>, SourceError> {
+        let row = self.query_row("SELECT CONCAT(@@GLOBAL.gtid_binlog_state, ',', @@GLOBAL.gtid_slave_pos)")?;
+        let gtids = row.text(0)?.split(',').filter(|gtid| !gtid.is_empty()).map(str::parse::<MariaDbGtid>);
+        gtids.collect::<Result<_, _>>().map_err(|error| SourceError::Unexpected(error.to_string()))
+    }
+
+    /// MariaDB: the end of what is committed and visible.
+    pub fn snapshot_position(&mut self) -> Result<FilePosition, SourceError> {
+        match &self.query("SHOW STATUS LIKE 'binlog_snapshot_%'")?[..] {
+            [file, offset] => Ok(FilePosition { file: file.text(1)?.into(), offset: offset.parse(1)? }),
+            _ => Err(SourceError::Unexpected("no binlog_snapshot_position".into())),
+        }
+    }
+}

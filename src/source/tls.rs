@@ -1,0 +1,83 @@
+//! The five TLS modes, as OpenSSL settings.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use openssl::error::ErrorStack;
+use openssl::ssl::{Ssl, SslContext, SslFiletype, SslMethod, SslMode, SslVerifyMode};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TlsMode {
+    Disabled,
+    /// TLS if the server offers it.
+    #[default]
+    Preferred,
+    Required,
+    VerifyCa,
+    VerifyIdentity,
+}
+
+impl FromStr for TlsMode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_uppercase().as_str() {
+            "DISABLED" => Ok(Self::Disabled),
+            "PREFERRED" => Ok(Self::Preferred),
+            "REQUIRED" => Ok(Self::Required),
+            "VERIFY_CA" => Ok(Self::VerifyCa),
+            "VERIFY_IDENTITY" => Ok(Self::VerifyIdentity),
+            _ => Err("expected DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY"),
+        }
+    }
+}
+
+/// The files are PEM.
+#[derive(Clone, Debug, Default)]
+pub struct TlsSettings {
+    pub mode: TlsMode,
+    /// Without it, the system's authorities are trusted.
+    pub ca: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    /// Without it, the key is looked for in the certificate's file.
+    pub key: Option<PathBuf>,
+}
+
+impl TlsSettings {
+    pub(super) fn session(&self, host: &str) -> Result<Ssl, String> {
+        let context = self.context()?;
+        let mut session = Ssl::new(&context).map_err(|error| error.to_string())?;
+        let checks_name = self.mode == TlsMode::VerifyIdentity;
+        let named = match host.parse() {
+            Ok(address) if checks_name => session.param_mut().set_ip(address),
+            Ok(_) => Ok(()),
+            Err(_) if checks_name => session.set_hostname(host).and_then(|()| session.param_mut().set_host(host)),
+            Err(_) => session.set_hostname(host),
+        };
+        named.map(|()| session).map_err(|error| error.to_string())
+    }
+
+    fn context(&self) -> Result<SslContext, String> {
+        let mut context = SslContext::builder(SslMethod::tls_client()).map_err(|error| error.to_string())?;
+        // One system call then fetches many records.
+        context.set_read_ahead(true);
+        context.set_mode(SslMode::ENABLE_PARTIAL_WRITE | SslMode::ACCEPT_MOVING_WRITE_BUFFER);
+        if self.mode >= TlsMode::VerifyCa {
+            context.set_verify(SslVerifyMode::PEER);
+            match &self.ca {
+                Some(path) => context.set_ca_file(path).map_err(unreadable("ssl_ca", path))?,
+                None => context.set_default_verify_paths().map_err(|error| error.to_string())?,
+            }
+        }
+        if let Some(path) = &self.certificate {
+            context.set_certificate_chain_file(path).map_err(unreadable("ssl_cert", path))?;
+            let key = self.key.as_ref().unwrap_or(path);
+            context.set_private_key_file(key, SslFiletype::PEM).map_err(unreadable("ssl_key", key))?;
+        }
+        Ok(context.build())
+    }
+}
+
+fn unreadable(option: &str, path: &std::path::Path) -> impl FnOnce(ErrorStack) -> String {
+    move |error| format!("cannot use {} as {option}: {error}", path.display())
+}

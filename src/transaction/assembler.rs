@@ -1,0 +1,341 @@
+//! Finds where transactions begin and end.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tracing::warn;
+
+use super::savepoints::Savepoints;
+use super::{HeldEvent, HeldEvents, Settings, Transaction, TransactionError, XaStep};
+use crate::binlog::{
+    BinlogError, Control, Event, EventKind, EventRun, EventStream, FilePosition, GtidEvent, Header, Payload, Position,
+    Query, XaId, XaPrepare, parse_xid,
+};
+
+/// What lies between one boundary and the next.
+#[derive(Clone, Copy, Debug)]
+pub enum Step<'a> {
+    Transaction(&'a Transaction),
+    /// The start of the next file.
+    Rotation(&'a FilePosition),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Between,
+    /// After a GTID event: either `BEGIN` follows, or one statement that stands alone.
+    Announced {
+        has_no_effect: bool,
+    },
+    Begun,
+}
+
+#[derive(Debug)]
+struct Prepared {
+    events: HeldEvents,
+    file: Arc<str>,
+    thread_id: Option<u32>,
+}
+
+/// Owns no socket and reads no clock, so a recorded binlog replays exactly.
+#[derive(Debug)]
+pub struct Assembler {
+    settings: Settings,
+    stream: EventStream,
+    /// Where the dump was asked to start, if it may have started earlier.
+    skip_to: Option<FilePosition>,
+    phase: Phase,
+    open: Transaction,
+    savepoints: Savepoints,
+    prepared: HashMap<XaId, Prepared>,
+    prepared_bytes: usize,
+    /// The first transaction that a file ended in the middle of.
+    cut: Option<FilePosition>,
+}
+
+impl Assembler {
+    pub fn new(settings: Settings, from: &Position) -> Self {
+        let stream = EventStream::default();
+        let open = Transaction {
+            start: stream.position().clone(),
+            end_offset: 0,
+            gtid: None,
+            xid: None,
+            timestamp: 0,
+            server_id: 0,
+            thread_id: None,
+            server: stream.format().server,
+            xa: None,
+            events: HeldEvents::default(),
+            events_file: None,
+        };
+        Self {
+            settings,
+            stream,
+            skip_to: from.file.clone().filter(|_| from.gtids.is_none()),
+            phase: Phase::Between,
+            open,
+            savepoints: Savepoints::default(),
+            prepared: HashMap::new(),
+            prepared_bytes: 0,
+            cut: None,
+        }
+    }
+
+    /// Shows `visit` each transaction that `run` completes.
+    pub fn feed<E: From<TransactionError>>(
+        &mut self,
+        run: &EventRun,
+        visit: &mut impl FnMut(Step<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for bytes in run.events() {
+            let is_first = self.stream.position().file.is_empty();
+            let event = bytes.and_then(|bytes| self.stream.read(bytes));
+            let event = event.map_err(|cause| TransactionError::Event { at: self.stream.position().clone(), cause })?;
+            match event.header.kind() {
+                EventKind::Rotate if is_first => {}
+                EventKind::Rotate => self.rotate(visit)?,
+                _ if self.is_before_start(&event) => {}
+                EventKind::Payload => self.unpack(&event, visit)?,
+                _ => self.take(&event, &run.bytes, visit)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For files that should be whole: fails if one of them ended inside a transaction.
+    pub fn check_whole(&self) -> Result<(), TransactionError> {
+        let open = (self.phase != Phase::Between).then_some(&self.open.start);
+        self.cut.as_ref().or(open).map_or(Ok(()), |start| Err(TransactionError::Cut(start.clone())))
+    }
+
+    /// Takes over the rows of a prepared transaction that `other` has read. False if it has not.
+    pub fn adopt(&mut self, other: &mut Self, id: &XaId) -> Result<bool, TransactionError> {
+        let Some(prepared) = other.take_prepared(id) else { return Ok(false) };
+        self.keep_prepared(id.clone(), prepared).map(|()| true)
+    }
+
+    #[inline]
+    fn is_before_start(&mut self, event: &Event<'_>) -> bool {
+        let Some(start) = &self.skip_to else { return false };
+        let is_before = event.offset < start.offset && self.stream.position().file == start.file;
+        if !is_before && !matches!(event.header.kind(), EventKind::FormatDescription | EventKind::Heartbeat) {
+            self.skip_to = None;
+        }
+        is_before
+    }
+
+    fn rotate<E>(&mut self, visit: &mut impl FnMut(Step<'_>) -> Result<(), E>) -> Result<(), E> {
+        if self.phase != Phase::Between {
+            // A server that crashes while it writes a transaction rolls it back, but may leave its start in the file.
+            warn!("the transaction at {} has no end in its file, so it was never committed", self.open.start);
+            self.cut.get_or_insert_with(|| self.open.start.clone());
+            self.reset();
+        }
+        visit(Step::Rotation(self.stream.position()))
+    }
+
+    fn unpack<E: From<TransactionError>>(
+        &mut self,
+        outer: &Event<'_>,
+        visit: &mut impl FnMut(Step<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut payload = Payload::parse(outer).map_err(|cause| self.unreadable(outer, cause))?;
+        while let Some(run) = payload.next_run().map_err(|cause| self.unreadable(outer, cause))? {
+            for bytes in run.events() {
+                let event = bytes.and_then(|bytes| Event::without_checksum(bytes, outer.offset));
+                self.take(&event.map_err(|cause| self.unreadable(outer, cause))?, &run.bytes, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn take<E: From<TransactionError>>(
+        &mut self,
+        event: &Event<'_>,
+        buffer: &Bytes,
+        visit: &mut impl FnMut(Step<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.absorb(event, buffer)? {
+            self.open.end_offset = self.stream.position().offset;
+            self.open.events.flush()?;
+            visit(Step::Transaction(&self.open))?;
+            self.reset();
+        }
+        Ok(())
+    }
+
+    /// Says whether `event` ends the open transaction.
+    #[inline]
+    fn absorb(&mut self, event: &Event<'_>, buffer: &Bytes) -> Result<bool, TransactionError> {
+        match event.header.kind() {
+            EventKind::Gtid => {
+                if self.phase != Phase::Between {
+                    return Err(self.out_of_place(event, "the transaction before it has not ended"));
+                }
+                let GtidEvent { gtid, begins, has_no_effect } =
+                    GtidEvent::parse(event).map_err(|cause| self.unreadable(event, cause))?;
+                self.announce(event);
+                self.open.gtid = gtid;
+                self.phase = if begins { Phase::Begun } else { Phase::Announced { has_no_effect } };
+                Ok(false)
+            }
+            EventKind::Query => self.absorb_query(event, buffer),
+            EventKind::TableMap | EventKind::Rows(_) | EventKind::StatementText => {
+                self.check_begun(event)?;
+                self.hold(event, buffer).map(|()| false)
+            }
+            EventKind::Xid => {
+                self.check_begun(event)?;
+                self.open.xid = Some(parse_xid(event).map_err(|cause| self.unreadable(event, cause))?);
+                Ok(true)
+            }
+            EventKind::XaPrepare => self.prepare(event).map(|()| true),
+            // These stop the decoder, unless it is told to skip their transaction.
+            EventKind::Incident | EventKind::Unknown | EventKind::Payload => {
+                self.announce(event);
+                self.hold(event, buffer).map(|()| self.phase != Phase::Begun)
+            }
+            EventKind::StartEncryption if !event.header.is_ignorable() => {
+                Err(TransactionError::Encrypted(self.stream.position().file.clone()))
+            }
+            EventKind::StartEncryption
+            | EventKind::FormatDescription
+            | EventKind::Rotate
+            | EventKind::Heartbeat
+            | EventKind::GtidsBefore
+            | EventKind::Inert => Ok(false),
+        }
+    }
+
+    fn absorb_query(&mut self, event: &Event<'_>, buffer: &Bytes) -> Result<bool, TransactionError> {
+        let query = Query::parse(event).map_err(|cause| self.unreadable(event, cause))?;
+        let control = query.control().map_err(|cause| self.unreadable(event, cause))?;
+        self.announce(event);
+        match control {
+            // MariaDB's GTID event has begun an XA transaction already.
+            Some(Control::Begin) if self.phase == Phase::Begun => {}
+            Some(Control::Begin) => (self.phase, self.open.thread_id) = (Phase::Begun, Some(query.thread_id)),
+            Some(Control::XaEnd) => {}
+            Some(Control::Savepoint(name)) => self.savepoints.set(name, self.open.events.mark()),
+            Some(Control::RollbackTo(name)) => {
+                let mark = self.savepoints.roll_back_to(name);
+                let mark = mark.ok_or_else(|| self.out_of_place(event, "it rolls back to an unknown savepoint"))?;
+                self.open.events.roll_back(mark)?;
+            }
+            Some(Control::Commit) => return Ok(true),
+            Some(Control::Rollback) => {
+                self.open.events.clear();
+                return Ok(true);
+            }
+            Some(Control::XaCommit(id)) => {
+                self.commit_prepared(id);
+                return Ok(true);
+            }
+            Some(Control::XaRollback(id)) => {
+                self.take_prepared(&id);
+                self.open.events.clear();
+                self.open.xa = Some(XaStep::Decided(id));
+                return Ok(true);
+            }
+            None if self.phase == (Phase::Announced { has_no_effect: true }) => return Ok(true),
+            None => return self.hold(event, buffer).map(|()| self.phase != Phase::Begun),
+        }
+        Ok(false)
+    }
+
+    /// Opens a transaction at `event`, unless one is open.
+    #[inline]
+    fn announce(&mut self, event: &Event<'_>) {
+        if self.phase != Phase::Between {
+            return;
+        }
+        let (open, file) = (&mut self.open, &self.stream.position().file);
+        if !Arc::ptr_eq(&open.start.file, file) {
+            open.start.file = file.clone();
+        }
+        let Header { timestamp, server_id, .. } = event.header;
+        (open.start.offset, open.timestamp, open.server_id) = (event.offset, timestamp, server_id);
+        open.server = self.stream.format().server;
+        self.phase = Phase::Announced { has_no_effect: false };
+    }
+
+    #[inline]
+    fn hold(&mut self, event: &Event<'_>, buffer: &Bytes) -> Result<(), TransactionError> {
+        let events = &mut self.open.events;
+        events.push(HeldEvent { header: event.header, body: buffer.slice_ref(event.body), offset: event.offset })?;
+        if events.memory_bytes() > self.settings.memory_bytes_max - self.prepared_bytes {
+            events.spill(&self.settings.spill_directory)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        let open = &mut self.open;
+        (open.gtid, open.xid, open.thread_id, open.xa, open.events_file) = (None, None, None, None, None);
+        open.events.clear();
+        self.savepoints.clear();
+        self.phase = Phase::Between;
+    }
+
+    fn prepare(&mut self, event: &Event<'_>) -> Result<(), TransactionError> {
+        self.check_begun(event)?;
+        let XaPrepare { id, commits } = XaPrepare::parse(event).map_err(|cause| self.unreadable(event, cause))?;
+        if commits {
+            return Ok(());
+        }
+        let open = &mut self.open;
+        open.xa = Some(XaStep::Prepared(id.clone()));
+        let prepared = Prepared {
+            events: std::mem::take(&mut open.events),
+            file: open.start.file.clone(),
+            thread_id: open.thread_id,
+        };
+        self.keep_prepared(id, prepared)
+    }
+
+    /// Prepared transactions share half of the memory, so that open ones keep the other half.
+    fn keep_prepared(&mut self, id: XaId, mut prepared: Prepared) -> Result<(), TransactionError> {
+        self.take_prepared(&id);
+        if self.prepared_bytes + prepared.events.memory_bytes() > self.settings.memory_bytes_max / 2 {
+            prepared.events.spill(&self.settings.spill_directory)?;
+        }
+        prepared.events.detach();
+        self.prepared_bytes += prepared.events.memory_bytes();
+        self.prepared.insert(id, prepared);
+        Ok(())
+    }
+
+    fn take_prepared(&mut self, id: &XaId) -> Option<Prepared> {
+        self.prepared.remove(id).inspect(|prepared| self.prepared_bytes -= prepared.events.memory_bytes())
+    }
+
+    fn commit_prepared(&mut self, id: XaId) {
+        let Some(Prepared { events, file, thread_id }) = self.take_prepared(&id) else {
+            self.open.xa = Some(XaStep::CommittedUnseen(id));
+            return;
+        };
+        let open = &mut self.open;
+        (open.events, open.events_file, open.thread_id) = (events, Some(file), thread_id);
+        open.xa = Some(XaStep::Decided(id));
+    }
+
+    #[inline]
+    fn check_begun(&self, event: &Event<'_>) -> Result<(), TransactionError> {
+        match self.phase {
+            Phase::Begun => Ok(()),
+            _ => Err(self.out_of_place(event, "no transaction has begun")),
+        }
+    }
+
+    fn unreadable(&self, event: &Event<'_>, cause: BinlogError) -> TransactionError {
+        TransactionError::Event { at: self.stream.position().with_offset(event.offset), cause }
+    }
+
+    fn out_of_place(&self, event: &Event<'_>, cause: &'static str) -> TransactionError {
+        TransactionError::OutOfPlace { at: self.stream.position().with_offset(event.offset), cause }
+    }
+}

@@ -1,0 +1,50 @@
+//! What it takes to start reading between two transactions.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Step, XaStep};
+use crate::binlog::{Position, XaId};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Boundary {
+    pub position: Position,
+    /// XA transactions that are prepared but not decided. Their rows are read again after a restart.
+    pub prepared: Vec<PreparedXa>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PreparedXa {
+    pub id: XaId,
+    /// Just before its first event.
+    pub position: Position,
+}
+
+impl Boundary {
+    pub fn at(position: Position) -> Self {
+        Self { position, prepared: Vec::new() }
+    }
+
+    /// Moves to just after `step`.
+    #[inline]
+    pub fn pass(&mut self, step: Step<'_>) {
+        let transaction = match step {
+            Step::Rotation(start) => return self.position.file = Some(start.clone()),
+            Step::Transaction(transaction) => transaction,
+        };
+        match &transaction.xa {
+            Some(XaStep::Prepared(id)) => {
+                let position = Position { file: Some(transaction.start.clone()), gtids: self.position.gtids.clone() };
+                self.prepared.push(PreparedXa { id: id.clone(), position });
+            }
+            Some(XaStep::Decided(id) | XaStep::CommittedUnseen(id)) => self.prepared.retain(|xa| xa.id != *id),
+            None => {}
+        }
+        match &mut self.position.file {
+            Some(at) if at.file == transaction.start.file => at.offset = transaction.end_offset,
+            at => *at = Some(transaction.start.with_offset(transaction.end_offset)),
+        }
+        if let (Some(gtids), Some(gtid)) = (&mut self.position.gtids, &transaction.gtid) {
+            gtids.insert(gtid);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Events to committed transactions: savepoints, XA, compressed payloads, and the spill to disk.
+//!
+//! A transaction's `xid` and its fate are known only at its end, so it is held as raw events until then.
+
+mod assembler;
+mod boundary;
+mod held;
+mod savepoints;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use assembler::{Assembler, Step};
+pub use boundary::{Boundary, PreparedXa};
+pub use held::{HeldEvent, HeldEvents};
+
+use crate::binlog::{BinlogError, FilePosition, Gtid, ServerVersion, TransactionId, XaId};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How much memory undecided transactions may pin before they go to disk.
+    pub memory_bytes_max: usize,
+    pub spill_directory: PathBuf,
+}
+
+/// A transaction that has ended, or a statement that stood alone.
+#[derive(Debug)]
+pub struct Transaction {
+    pub start: FilePosition,
+    pub end_offset: u64,
+    pub gtid: Option<Gtid>,
+    pub xid: Option<u64>,
+    /// Of the first event, in seconds.
+    pub timestamp: u32,
+    pub server_id: u32,
+    pub thread_id: Option<u32>,
+    /// The server that wrote the file.
+    pub server: ServerVersion,
+    pub xa: Option<XaStep>,
+    /// What it committed: table maps, rows and statements. Empty after a rollback or an XA prepare.
+    pub events: HeldEvents,
+    /// The file that holds `events`, where that is not the one of `start`.
+    pub events_file: Option<Arc<str>>,
+}
+
+#[derive(Debug)]
+pub enum XaStep {
+    Prepared(XaId),
+    Decided(XaId),
+    /// Committed, but prepared before the events that we were given. Its rows are missing.
+    CommittedUnseen(XaId),
+}
+
+impl Transaction {
+    /// The name that holds after a failover, if it has one.
+    pub fn id(&self) -> TransactionId {
+        self.gtid.map_or_else(|| TransactionId::Start(self.start.clone()), TransactionId::Gtid)
+    }
+
+    pub fn is(&self, id: &TransactionId) -> bool {
+        match id {
+            TransactionId::Gtid(gtid) => self.gtid.as_ref() == Some(gtid),
+            TransactionId::Start(start) => self.start == *start,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TransactionError {
+    #[error("cannot read the event at {at}: {cause}")]
+    Event { at: FilePosition, cause: BinlogError },
+    #[error("the event at {at} is out of place: {cause}")]
+    OutOfPlace { at: FilePosition, cause: &'static str },
+    #[error("the binlog is cut off inside the transaction that starts at {0}")]
+    Cut(FilePosition),
+    #[error("{0} is encrypted, so only its server can read it")]
+    Encrypted(Arc<str>),
+    #[error(
+        "cannot keep a large transaction in {}: {cause}. Make room there, or set buffer_directory to another place",
+        directory.display()
+    )]
+    Spill { directory: PathBuf, cause: io::Error },
+}
