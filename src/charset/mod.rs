@@ -1,10 +1,24 @@
 //! The servers' character sets. No I/O.
+//!
+//! Other libraries' tables differ from the servers', so ours are read from real servers by `tools/charsets`.
+
+mod collation_ids;
+mod decoder;
+mod multibyte;
+mod table;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::Flavor;
+pub use decoder::Decoder;
+use table::Table;
+
+/// What the servers show for a code or a character that has no counterpart.
+const UNKNOWN: char = '?';
 
 macro_rules! charsets {
     ($($variant:ident $name:literal $max_char_bytes:literal,)*) => {
@@ -50,35 +64,44 @@ impl Charset {
         Self::from_name(name.split_once('_').map_or(name, |(charset, _)| charset))
     }
 
-    pub fn from_collation_id(id: u16, _flavor: Flavor) -> Option<Self> {
-        match id {
-            5 | 8 | 15 | 31 | 47..=49 | 94 => Some(Self::Latin1),
-            11 | 65 => Some(Self::Ascii),
-            33 | 83 | 192..=215 => Some(Self::Utf8mb3),
-            45 | 46 | 224..=247 | 255..=323 => Some(Self::Utf8mb4),
-            63 => Some(Self::Binary),
-            _ => None,
+    pub fn from_collation_id(id: u16, flavor: Flavor) -> Option<Self> {
+        match (flavor, id) {
+            // Up here MySQL has only collations that its users define.
+            (Flavor::MySql, 512..) => None,
+            // MariaDB sets these blocks aside, and fills them release by release.
+            (Flavor::MariaDb, 0x240..0x260 | 0x800..0x900) => Some(Self::Utf8mb3),
+            (Flavor::MariaDb, 0x260..0x280 | 0x900..0xA00) => Some(Self::Utf8mb4),
+            (Flavor::MariaDb, 0x280..0x2A0 | 0xA00..0xB00) => Some(Self::Ucs2),
+            (Flavor::MariaDb, 0x2A0..0x2C0 | 0xB00..0xC00) => Some(Self::Utf16),
+            (Flavor::MariaDb, 0x2E0..0x300 | 0xC00..0xD00) => Some(Self::Utf32),
+            _ => collation_ids::charset(id),
         }
     }
 
-    /// The text that `CONVERT(bytes USING utf8mb4)` gives.
+    /// The text that `CONVERT(bytes USING utf8mb4)` gives. `binary` is read as UTF-8.
+    ///
+    /// The servers let surrogates through, which UTF-8 cannot hold. A pair becomes its character, and a lone one
+    /// U+FFFD.
     pub fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
-        match self {
-            Self::Latin1 => bytes.iter().copied().map(char::from).collect(),
-            _ => String::from_utf8_lossy(bytes),
-        }
+        let decoder = Decoder::new(self);
+        decoder.borrow(bytes).map_or_else(|| decoder.chars(bytes).collect(), Cow::Borrowed)
     }
 
     /// The bytes that `CONVERT(text USING charset)` gives.
     pub fn encode(self, text: &str) -> Vec<u8> {
+        let basic_plane = || text.chars().map(|char| if char.len_utf16() == 1 { char } else { UNKNOWN });
         match self {
-            Self::Latin1 => text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect(),
-            _ => text.into(),
+            Self::Utf8mb3 => basic_plane().collect::<String>().into_bytes(),
+            Self::Ucs2 => basic_plane().flat_map(|char| (char as u16).to_be_bytes()).collect(),
+            Self::Utf16 => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            Self::Utf16le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Self::Utf32 => text.chars().flat_map(|char| u32::from(char).to_be_bytes()).collect(),
+            _ => Table::of(self).map_or_else(|| text.into(), |table| table.encode(text)),
         }
     }
 
     /// The bytes in the first character: 1 if it is malformed, 0 if there is none.
     pub fn char_len(self, bytes: &[u8]) -> usize {
-        bytes.len().min(1)
+        if bytes.is_empty() { 0 } else { Decoder::new(self).first_char(bytes).1 }
     }
 }

@@ -1,0 +1,153 @@
+//! The tables that `tools/charsets` writes, unpacked on first use.
+//!
+//! A file is a zlib stream of runs: consecutive codes that mean consecutive characters. Each run is three
+//! little-endian `u32`s (the codes skipped since the last run, its first character, its length) and a byte that says
+//! whether these codes are also what the characters convert back to.
+
+use std::io::Read;
+use std::sync::LazyLock;
+
+use flate2::bufread::ZlibDecoder;
+
+use super::{Charset, UNKNOWN, multibyte};
+
+/// Codes of up to three bytes are numbered as big-endian integers. Those of four bytes are counted off from here, so
+/// that their runs are long.
+const FOUR_BYTE_CODES: u32 = 1 << 24;
+const TWO_BYTE_CODES: u32 = 0x8000;
+const LONGER_CODES: u32 = 0x1_0000;
+
+#[derive(Clone, Copy)]
+struct Run {
+    code: u32,
+    char: u32,
+    count: u32,
+}
+
+pub(super) struct Table {
+    charset: Charset,
+    one_byte: [char; 256],
+    two_bytes: Vec<char>,
+    /// In order of code.
+    longer: Vec<Run>,
+    /// In order of character.
+    reverse: Vec<Run>,
+}
+
+impl Table {
+    /// `None` for `binary` and the encodings of Unicode.
+    pub(super) fn of(charset: Charset) -> Option<&'static Self> {
+        macro_rules! tables {
+            ($($variant:ident $name:literal,)*) => {
+                match charset {
+                    $(Charset::$variant => {
+                        const PACKED: &[u8] = include_bytes!(concat!("tables/", $name, ".zlib"));
+                        static TABLE: LazyLock<Box<Table>> = LazyLock::new(|| Table::unpack(Charset::$variant, PACKED));
+                        Some(&**TABLE)
+                    })*
+                    Charset::Binary | Charset::Utf8mb3 | Charset::Utf8mb4 => None,
+                    Charset::Ucs2 | Charset::Utf16 | Charset::Utf16le | Charset::Utf32 => None,
+                }
+            };
+        }
+        tables! {
+            Armscii8 "armscii8", Ascii "ascii", Big5 "big5", Cp1250 "cp1250", Cp1251 "cp1251", Cp1256 "cp1256",
+            Cp1257 "cp1257", Cp850 "cp850", Cp852 "cp852", Cp866 "cp866", Cp932 "cp932", Dec8 "dec8",
+            Eucjpms "eucjpms", Euckr "euckr", Gb18030 "gb18030", Gb2312 "gb2312", Gbk "gbk", Geostd8 "geostd8",
+            Greek "greek", Hebrew "hebrew", Hp8 "hp8", Keybcs2 "keybcs2", Koi8r "koi8r", Koi8u "koi8u",
+            Latin1 "latin1", Latin2 "latin2", Latin5 "latin5", Latin7 "latin7", Macce "macce", Macroman "macroman",
+            Sjis "sjis", Swe7 "swe7", Tis620 "tis620", Ujis "ujis",
+        }
+    }
+
+    fn unpack(charset: Charset, packed: &[u8]) -> Box<Self> {
+        let mut records = Vec::new();
+        ZlibDecoder::new(packed).read_to_end(&mut records).expect("a built-in table is a zlib stream");
+        let two_byte_codes = if charset.max_char_bytes() > 1 { LONGER_CODES - TWO_BYTE_CODES } else { 0 };
+        let mut table = Box::new(Self {
+            charset,
+            one_byte: [UNKNOWN; 256],
+            two_bytes: vec![UNKNOWN; two_byte_codes as usize],
+            longer: Vec::new(),
+            reverse: Vec::new(),
+        });
+        let mut end = 0;
+        for [fields @ .., preferred] in records.as_chunks::<13>().0 {
+            let [skipped, char, count] = std::array::from_fn(|index| u32::from_le_bytes(fields.as_chunks().0[index]));
+            let run = Run { code: end + skipped, char, count };
+            end = run.code + count;
+            table.insert(run);
+            if *preferred != 0 {
+                table.reverse.push(run);
+            }
+        }
+        table.reverse.sort_unstable_by_key(|run| run.char);
+        table
+    }
+
+    fn insert(&mut self, run: Run) {
+        let slots = match run.code {
+            ..TWO_BYTE_CODES => &mut self.one_byte[run.code as usize..],
+            TWO_BYTE_CODES..LONGER_CODES => &mut self.two_bytes[(run.code - TWO_BYTE_CODES) as usize..],
+            LONGER_CODES.. => return self.longer.push(run),
+        };
+        for (slot, char) in slots.iter_mut().zip(run.char..run.char + run.count) {
+            *slot = char::from_u32(char).unwrap_or(UNKNOWN);
+        }
+    }
+
+    /// The first character of `bytes`, which must not be empty, and its length.
+    #[inline]
+    pub(super) fn first_char(&self, bytes: &[u8]) -> (char, usize) {
+        let len = multibyte::code_len(self.charset, bytes);
+        let char = match &bytes[..len] {
+            &[byte] => self.one_byte[usize::from(byte)],
+            &[lead, trail] => self.two_bytes[usize::from(u16::from_be_bytes([lead, trail])) - TWO_BYTE_CODES as usize],
+            code => find(&self.longer, code_number(code), |run| (run.code, run.char))
+                .and_then(char::from_u32)
+                .unwrap_or(UNKNOWN),
+        };
+        (char, len)
+    }
+
+    pub(super) fn encode(&self, text: &str) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(text.len());
+        for char in text.chars() {
+            let number = find(&self.reverse, char.into(), |run| (run.char, run.code));
+            // The servers' one conversion whose code means another character.
+            let one_way = (self.charset == Charset::Cp932 && char == '\u{6661}').then_some(0xFAD7);
+            push_code(number.or(one_way).unwrap_or(UNKNOWN.into()), &mut bytes);
+        }
+        bytes
+    }
+}
+
+/// Maps `key` through the run that holds it. `ends` gives a run's first key and first result.
+fn find(runs: &[Run], key: u32, ends: impl Fn(&Run) -> (u32, u32)) -> Option<u32> {
+    let run = runs[..runs.partition_point(|run| ends(run).0 <= key)].last()?;
+    let (first_key, first_result) = ends(run);
+    (key - first_key < run.count).then(|| first_result + (key - first_key))
+}
+
+/// The least byte and the number of choices, for each place of a four-byte code.
+const FOUR_BYTE_PLACES: [(u8, u32); 4] = [(0x81, 126), (b'0', 10), (0x81, 126), (b'0', 10)];
+
+fn code_number(code: &[u8]) -> u32 {
+    if code.len() < 4 {
+        return code.iter().fold(0, |number, &byte| number << 8 | u32::from(byte));
+    }
+    let places = code.iter().zip(FOUR_BYTE_PLACES);
+    FOUR_BYTE_CODES + places.fold(0, |number, (byte, (least, choices))| number * choices + u32::from(byte - least))
+}
+
+fn push_code(number: u32, out: &mut Vec<u8>) {
+    let Some(mut rest) = number.checked_sub(FOUR_BYTE_CODES) else {
+        return out.extend_from_slice(&number.to_be_bytes()[(number | 1).leading_zeros() as usize / 8..]);
+    };
+    let mut code = [0; 4];
+    for (byte, (least, choices)) in code.iter_mut().zip(FOUR_BYTE_PLACES).rev() {
+        *byte = least + (rest % choices) as u8;
+        rest /= choices;
+    }
+    out.extend_from_slice(&code);
+}
