@@ -1,10 +1,15 @@
 //! The destinations, and what the pipeline expects of each.
 
 mod batch;
+mod cancel;
+mod lines;
 mod receipt;
+mod settings;
 
 pub use batch::{Message, MessageBatch, Placement, Route};
+pub use cancel::Cancel;
 pub use receipt::Receipt;
+pub use settings::{Settings, open};
 
 /// A destination. The pipeline opens one for each run, and calls it from one thread.
 ///

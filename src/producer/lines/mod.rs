@@ -1,0 +1,134 @@
+//! The `stdout` and `file` producers: a line per message, written with no buffer in between.
+//!
+//! A regular file acknowledges a batch once it is synced. A pipe, terminal or device does so once it has taken it.
+
+mod syncer;
+#[cfg(test)]
+mod tests;
+mod torn;
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::{Cancel, MessageBatch, Producer, ProducerError, Receipt};
+use syncer::Syncer;
+
+/// The most that Linux grants without privilege. Its default of 64 KiB costs several context switches per batch.
+#[cfg(target_os = "linux")]
+const PIPE_BYTES: usize = 1 << 20;
+
+pub(super) struct Lines {
+    file: File,
+    name: String,
+    syncer: Option<Syncer>,
+    cancel: Cancel,
+}
+
+impl Lines {
+    /// The descriptor's flags are shared with other processes and stay as they are. If it blocks, then so does
+    /// `send`, cancelled or not.
+    pub(super) fn stdout(cancel: Cancel) -> Result<Self, ProducerError> {
+        let name = "standard output";
+        let descriptor = io::stdout().as_fd().try_clone_to_owned().map_err(|error| failure(name, &error))?;
+        Self::new(descriptor.into(), Path::new("/dev/stdout"), name, cancel).map_err(|error| failure(name, &error))
+    }
+
+    pub(super) fn file(path: &Path, cancel: Cancel) -> Result<Self, ProducerError> {
+        let name = format!("output_file {}", path.display());
+        let mut is_first_try = true;
+        loop {
+            match open_to_append(path) {
+                Err(error) if is_fifo_without_reader(path, &error) => {
+                    if std::mem::take(&mut is_first_try) {
+                        tracing::info!("waiting for a reader of {name}");
+                    }
+                    cancel.check()?;
+                    std::thread::sleep(Cancel::CHECK_INTERVAL);
+                }
+                opened => {
+                    let lines = opened.and_then(|file| Self::new(file, path, &name, cancel));
+                    return lines.map_err(|error| failure(&name, &error));
+                }
+            }
+        }
+    }
+
+    fn new(file: File, path: &Path, name: &str, cancel: Cancel) -> io::Result<Self> {
+        let mut syncer = None;
+        if file.metadata()?.is_file() {
+            torn::mend(&file, path, name)?;
+            syncer = Some(Syncer::start(file.try_clone()?, name.into())?);
+        }
+        #[cfg(target_os = "linux")]
+        if rustix::pipe::fcntl_getpipe_size(&file).is_ok_and(|bytes| bytes < PIPE_BYTES) {
+            // A refusal only costs speed.
+            let _ = rustix::pipe::fcntl_setpipe_size(&file, PIPE_BYTES);
+        }
+        Ok(Self { file, name: name.into(), syncer, cancel })
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> Result<(), ProducerError> {
+        while !bytes.is_empty() {
+            match self.file.write(bytes) {
+                Ok(0) => return Err(failure(&self.name, &ErrorKind::WriteZero.into())),
+                Ok(count) => bytes = &bytes[count..],
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.wait_for_room()?,
+                Err(error) => return Err(failure(&self.name, &error)),
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_for_room(&self) -> Result<(), ProducerError> {
+        self.cancel.check()?;
+        let timeout = Timespec::try_from(Cancel::CHECK_INTERVAL).ok();
+        match rustix::event::poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], timeout.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => Ok(()),
+            Err(errno) => Err(failure(&self.name, &errno.into())),
+        }
+    }
+}
+
+impl Producer for Lines {
+    fn send(&mut self, batch: MessageBatch, receipt: Receipt) -> Result<(), ProducerError> {
+        let outcome = self.write(&batch.lines);
+        match &self.syncer {
+            Some(syncer) if outcome.is_ok() => syncer.settle_once_synced(receipt),
+            _ => receipt.settle(outcome.clone()),
+        }
+        outcome
+    }
+}
+
+fn open_to_append(path: &Path) -> io::Result<File> {
+    let is_new = !path.exists();
+    let nonblocking = OFlags::NONBLOCK.bits().cast_signed();
+    let file = File::options().append(true).create(true).custom_flags(nonblocking).open(path)?;
+    if is_new && let Some(directory) = path.canonicalize()?.parent() {
+        // Otherwise a power cut could take the file's name, and the synced rows with it.
+        File::open(directory)?.sync_all()?;
+    }
+    Ok(file)
+}
+
+fn is_fifo_without_reader(path: &Path, error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::NXIO) && path.metadata().is_ok_and(|found| found.file_type().is_fifo())
+}
+
+fn failure(name: &str, error: &io::Error) -> ProducerError {
+    let advice = match error.kind() {
+        ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => return ProducerError::Closed,
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "; free some space and start again",
+        ErrorKind::NotFound => "; create its directory",
+        _ => "",
+    };
+    ProducerError::Permanent(format!("cannot write to {name}: {error}{advice}"))
+}
