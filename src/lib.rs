@@ -4,6 +4,7 @@
 
 pub mod binlog;
 pub mod charset;
+pub mod config;
 pub mod interrupt;
 pub mod producer;
 pub mod schema;

@@ -1,0 +1,27 @@
+//! Turns the command line, the environment and a properties file into typed settings.
+//!
+//! [`option`] declares every option once. The readers, `--help` and `docs/options.md` all work from that table.
+
+mod arguments;
+mod declaration;
+mod help;
+mod inactive;
+mod names;
+pub mod option;
+mod options;
+mod producer;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub use declaration::Opt;
+pub use options::Options;
+pub use producer::producer_settings;
+pub use sources::{Invocation, load};
+pub use value::{Secret, Value};
+
+/// Names the option, where it was set and the way out. It never repeats a secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);

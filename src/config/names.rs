@@ -1,0 +1,59 @@
+//! Finds the option that a name means, or nearly means.
+
+use super::declaration::Spec;
+use super::inactive::{Answer, INACTIVE, Inactive};
+use super::option::GROUPS;
+
+/// Keys that begin with this go to the Kafka client.
+pub(super) const KAFKA_PREFIX: &str = "kafka.";
+
+pub(super) enum Meaning {
+    Active(&'static Spec),
+    KafkaClient,
+    Inactive(&'static Inactive),
+}
+
+pub(super) fn meaning(name: &str) -> Option<Meaning> {
+    let active = specs().find(|spec| spec.name == name).map(Meaning::Active);
+    active
+        .or_else(|| name.starts_with(KAFKA_PREFIX).then_some(Meaning::KafkaClient))
+        .or_else(|| INACTIVE.iter().find(|inactive| inactive.covers(name)).map(Meaning::Inactive))
+}
+
+/// The option that `start` abbreviates. Of a name and its longer relatives (`ssl`, `ssl_ca`), the name is meant.
+pub(super) fn complete(start: &str) -> Option<&'static str> {
+    let candidates = || all().filter(|name| name.starts_with(start));
+    candidates().find(|shortest| candidates().all(|name| name.starts_with(shortest)))
+}
+
+pub(super) struct Suggestion {
+    pub name: &'static str,
+    /// The key is a slip of the pen away from an option that hides or protects data.
+    pub is_dangerous: bool,
+}
+
+pub(super) fn nearest(key: &str) -> Option<Suggestion> {
+    const KEY_BYTES_MAX: usize = 100;
+    if key.len() > KEY_BYTES_MAX {
+        return None;
+    }
+    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let key = letters(key);
+    let (distance, name) = all().map(|name| (strsim::osa_distance(&key, &letters(name)), name)).min()?;
+    let is_protective = match meaning(name)? {
+        Meaning::Active(spec) => spec.is_protective,
+        Meaning::Inactive(inactive) => inactive.answer == Answer::Refusal,
+        Meaning::KafkaClient => false,
+    };
+    let slip = if name.len() < 8 { 1 } else { 2 };
+    (distance <= name.len().div_ceil(3)).then_some(Suggestion { name, is_dangerous: is_protective && distance <= slip })
+}
+
+fn specs() -> impl Iterator<Item = &'static Spec> {
+    GROUPS.iter().flat_map(|group| group.specs)
+}
+
+fn all() -> impl Iterator<Item = &'static str> {
+    let inactive = INACTIVE.iter().flat_map(Inactive::names).filter(|name| !name.ends_with('*'));
+    specs().map(|spec| spec.name).chain(inactive)
+}

@@ -1,0 +1,208 @@
+//! Every option that has an effect. After a change here, run `UPDATE_DOCS=1 cargo test config` for `docs/options.md`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing::level_filters::LevelFilter;
+
+use super::declaration::{Group, Opt, declare};
+use super::value::Secret;
+
+declare! {
+    "Configuration" {
+        /// A Java properties file of options. Without this option, `./config.properties` is read if it exists.
+        CONFIG: Option<PathBuf> = "config", command_line_only;
+        /// An environment variable that holds options as one flat JSON object.
+        ENV_CONFIG: Option<String> = "env_config", shown_as("VARIABLE"), command_line_only;
+        /// Read options from the environment variables that begin with this. With `MAXWELL_`, `MAXWELL_USER` sets
+        /// `user`.
+        ENV_CONFIG_PREFIX: Option<String> = "env_config_prefix", shown_as("PREFIX");
+        /// `error`, `warn`, `info`, `debug` or `trace`. The log goes to standard error.
+        LOG_LEVEL: LevelFilter = "log_level", default("info");
+    }
+
+    "MySQL" {
+        /// The server that holds the state database. It is the source too, unless `replication_host` is set.
+        HOST: String = "host", shown_as("HOST"), default("localhost");
+        /// Its TCP port.
+        PORT: u16 = "port", default("3306");
+        /// Its Unix socket, in place of `host` and `port`.
+        SOCKET: Option<PathBuf> = "socket";
+        /// The account to log in as.
+        USER: Option<String> = "user", shown_as("NAME");
+        /// That account's password.
+        PASSWORD: Option<Secret> = "password";
+        /// `DISABLED`, `PREFERRED`, `REQUIRED`, `VERIFY_CA` or `VERIFY_IDENTITY`.
+        SSL: String = "ssl", shown_as("MODE"), default("PREFERRED"), protective;
+        /// A PEM file of the authorities to trust, in place of the system's.
+        SSL_CA: Option<PathBuf> = "ssl_ca", protective;
+        /// A PEM file with the client's certificate.
+        SSL_CERT: Option<PathBuf> = "ssl_cert";
+        /// A PEM file with that certificate's key.
+        SSL_KEY: Option<PathBuf> = "ssl_key";
+        /// Connector/J settings, as `a=1&b=2`. The log names those that have no meaning here.
+        JDBC_OPTIONS: Option<Secret> = "jdbc_options", shown_as("SETTINGS");
+    }
+
+    "Separate MySQL servers" {
+        /// The server whose binlog is read. It may be a read-only replica.
+        REPLICATION_HOST: Option<String> = "replication_host", shown_as("HOST");
+        /// Its TCP port.
+        REPLICATION_PORT: u16 = "replication_port", default("3306");
+        /// Its Unix socket, in place of `replication_host` and `replication_port`.
+        REPLICATION_SOCKET: Option<PathBuf> = "replication_socket";
+        /// The account on that server.
+        REPLICATION_USER: Option<String> = "replication_user", shown_as("NAME");
+        /// That account's password.
+        REPLICATION_PASSWORD: Option<Secret> = "replication_password";
+        /// Its TLS mode, if that differs from `ssl`.
+        REPLICATION_SSL: Option<String> = "replication_ssl", shown_as("MODE"), protective;
+        /// As `jdbc_options`, for that server.
+        REPLICATION_JDBC_OPTIONS: Option<Secret> = "replication_jdbc_options", shown_as("SETTINGS");
+        /// The server that table definitions are captured from, if not the source.
+        SCHEMA_HOST: Option<String> = "schema_host", shown_as("HOST");
+        /// Its TCP port.
+        SCHEMA_PORT: u16 = "schema_port", default("3306");
+        /// Its Unix socket, in place of `schema_host` and `schema_port`.
+        SCHEMA_SOCKET: Option<PathBuf> = "schema_socket";
+        /// The account on that server.
+        SCHEMA_USER: Option<String> = "schema_user", shown_as("NAME");
+        /// That account's password.
+        SCHEMA_PASSWORD: Option<Secret> = "schema_password";
+        /// Its TLS mode, if that differs from `ssl`.
+        SCHEMA_SSL: Option<String> = "schema_ssl", shown_as("MODE"), protective;
+        /// As `jdbc_options`, for that server.
+        SCHEMA_JDBC_OPTIONS: Option<Secret> = "schema_jdbc_options", shown_as("SETTINGS");
+    }
+
+    "Binlog" {
+        /// Read these binlog files in the order given, with no server and no stored state.
+        BINLOG_FILE: Vec<PathBuf> = "binlog_file", command_line_only;
+        /// The id that the source knows this reader by. It must differ from every other replica's. The default is
+        /// derived from `client_id` and `schema_database`.
+        REPLICA_SERVER_ID: Option<u32> = "replica_server_id";
+        /// Resume by GTID set, which survives a failover, and not by file and offset. The default is true if the
+        /// environment has a variable `GTID_MODE`.
+        GTID_MODE: bool = "gtid_mode", default("false");
+        /// Without GTIDs: after a failover, find the position on the new source by the last heartbeat.
+        MASTER_RECOVERY: bool = "master_recovery", default("false");
+        /// Ask the source for heartbeats, so that a quiet link can be told from a dead one.
+        BINLOG_HEARTBEAT: bool = "binlog_heartbeat", default("true");
+        /// How often an idle source sends one.
+        BINLOG_HEARTBEAT_INTERVAL: Duration = "binlog_heartbeat_interval", default("5s");
+        /// How long a connection may stay silent before it counts as dead.
+        BINLOG_READ_TIMEOUT: Duration = "binlog_read_timeout", default("30s");
+        /// How many times to reconnect in one outage before giving up. 0 means no limit.
+        REPLICATION_RECONNECTION_RETRIES: u32 = "replication_reconnection_retries", default("0");
+    }
+
+    "Position and state" {
+        /// The database that holds the checkpoint and the table definitions.
+        SCHEMA_DATABASE: String = "schema_database", shown_as("NAME"), default("maxwell");
+        /// The name that this stream's checkpoint is stored under.
+        CLIENT_ID: String = "client_id", shown_as("NAME"), default("maxwell");
+        /// Where a client with no checkpoint begins: `latest`, `oldest`, a time or a GTID set.
+        START_FROM: String = "start_from", shown_as("PLACE"), default("latest");
+        /// Begin here, whatever the checkpoint says.
+        INIT_POSITION: Option<String> = "init_position", shown_as("FILE:OFFSET"), command_line_only;
+        /// Store nothing: no checkpoint, heartbeat or table definition.
+        REPLAY: bool = "replay", default("false"), command_line_only;
+        /// Read the table definitions from the server again at this start.
+        RECAPTURE_SCHEMA: bool = "recapture_schema", default("false"), command_line_only;
+        /// How many schema versions to keep. Without it, a version goes once its binlog is purged.
+        MAX_SCHEMAS: Option<u32> = "max_schemas";
+        /// Accept rows of tables whose definition is unknown, provided that the filter excludes them.
+        IGNORE_MISSING_SCHEMA: bool = "ignore_missing_schema", default("false");
+        /// Transactions to pass over, each as a GTID or `FILE:OFFSET`. Their rows are lost.
+        SKIP_TRANSACTION: Vec<String> = "skip_transaction";
+    }
+
+    "Filtering" {
+        /// Which rows to send, such as `exclude: *.*, include: shop./^order/`. The last rule that matches wins.
+        FILTER: Option<String> = "filter", shown_as("RULES"), protective;
+        /// Columns to leave out of every table's messages: names and `/regexes/`, with commas between.
+        EXCLUDE_COLUMNS: Option<String> = "exclude_columns", shown_as("LIST"), protective;
+    }
+
+    "Output" {
+        /// Add `xid`, `xoffset` and `commit`.
+        OUTPUT_COMMIT_INFO: bool = "output_commit_info", default("true");
+        /// Add `xoffset`, the row's number in its transaction.
+        OUTPUT_XOFFSET: bool = "output_xoffset", default("true");
+        /// Keep NULL values in `data` and `old`.
+        OUTPUT_NULLS: bool = "output_nulls", default("true");
+        /// Add `position`, the binlog file and offset.
+        OUTPUT_BINLOG_POSITION: bool = "output_binlog_position", default("false");
+        /// Add `gtid`. Needs `gtid_mode`.
+        OUTPUT_GTID_POSITION: bool = "output_gtid_position", default("false");
+        /// Add `server_id`, of the server where the change was made.
+        OUTPUT_SERVER_ID: bool = "output_server_id", default("false");
+        /// Add `thread_id`, of the session that made the change.
+        OUTPUT_THREAD_ID: bool = "output_thread_id", default("false");
+        /// Add `schema_id`, which changes when a table definition does.
+        OUTPUT_SCHEMA_ID: bool = "output_schema_id", default("false");
+        /// Add `query`, the statement that made the change, if the server logs it.
+        OUTPUT_ROW_QUERY: bool = "output_row_query", default("false");
+        /// Cut `query` to this length. 0 means no limit.
+        ROW_QUERY_MAX_LENGTH: usize = "row_query_max_length", default("0");
+        /// Add `primary_key`, the key's values.
+        OUTPUT_PRIMARY_KEYS: bool = "output_primary_keys", default("false");
+        /// Add `primary_key_columns`, the key's column names.
+        OUTPUT_PRIMARY_KEY_COLUMNS: bool = "output_primary_key_columns", default("false");
+        /// Add `push_ts`, the time at which the message was made.
+        OUTPUT_PUSH_TIMESTAMP: bool = "output_push_timestamp", default("false");
+        /// Send zero dates such as `0000-00-00` as null.
+        OUTPUT_NULL_ZERODATES: bool = "output_null_zerodates", default("false");
+        /// `underscore_to_camelcase` renames columns and keys: `user_id` becomes `userId`.
+        OUTPUT_NAMING_STRATEGY: Option<String> = "output_naming_strategy", shown_as("NAME");
+        /// Send a message for each change to a database or table definition.
+        OUTPUT_DDL: bool = "output_ddl", default("false");
+        /// Send a message of type `truncate` among the rows when a table is truncated.
+        OUTPUT_TRUNCATE: bool = "output_truncate", default("false");
+    }
+
+    "Producer" {
+        /// Where messages go: `stdout`, `file`, `kafka` or `none`.
+        PRODUCER: String = "producer", shown_as("NAME"), default("stdout");
+        /// The file that the `file` producer appends to.
+        OUTPUT_FILE: Option<PathBuf> = "output_file";
+        /// What picks a row's partition: `database`, `table`, `primary_key`, `transaction_id`, `thread_id`, `column`
+        /// or `random`.
+        PRODUCER_PARTITION_BY: String = "producer_partition_by", shown_as("MODE"), default("database");
+        /// The columns for the mode `column`.
+        PRODUCER_PARTITION_COLUMNS: Vec<String> = "producer_partition_columns";
+        /// The mode for rows that have no value in those columns.
+        PRODUCER_PARTITION_BY_FALLBACK: Option<String> = "producer_partition_by_fallback", shown_as("MODE");
+        /// Drop and log a message that the destination can never take, instead of stopping. That loses rows.
+        IGNORE_PRODUCER_ERROR: bool = "ignore_producer_error", default("false");
+    }
+
+    "Kafka" {
+        /// The brokers to ask first. Any other `kafka.NAME` is passed to the client as `NAME`, spelled as for Java
+        /// clients or as for librdkafka.
+        KAFKA_BOOTSTRAP_SERVERS: Option<String> = "kafka.bootstrap.servers", shown_as("HOST:PORT,...");
+        /// The topic for rows. `%{database}`, `%{table}` and `%{type}` are replaced.
+        KAFKA_TOPIC: String = "kafka_topic", shown_as("TEMPLATE"), default("maxwell");
+        /// The topic for DDL messages, if not `kafka_topic`.
+        DDL_KAFKA_TOPIC: Option<String> = "ddl_kafka_topic", shown_as("TEMPLATE");
+        /// The topic that gets a row's key when its message is too large. Without it, such a row stops the daemon.
+        DEAD_LETTER_TOPIC: Option<String> = "dead_letter_topic", shown_as("TEMPLATE");
+        /// The shape of record keys: `hash` (a JSON object) or `array`.
+        KAFKA_KEY_FORMAT: String = "kafka_key_format", shown_as("FORMAT"), default("hash");
+        /// The hash that picks partitions: `default` (Java's string hash) or `murmur3`.
+        KAFKA_PARTITION_HASH: String = "kafka_partition_hash", shown_as("HASH"), default("default");
+    }
+
+    "Memory and threads" {
+        /// The most memory that buffers may take: a size such as `256MiB`, or a fraction of the container's limit
+        /// (of a quarter of RAM where there is none).
+        BUFFER_MEMORY_USAGE: String = "buffer_memory_usage", shown_as("SIZE"), default("0.25");
+        /// Where a transaction that outgrows its share of that is kept. The default is the temporary directory.
+        BUFFER_DIRECTORY: Option<PathBuf> = "buffer_directory";
+        /// How many threads run the stages. The default follows the number of cores.
+        THREADS: Option<NonZeroUsize> = "threads";
+        /// Pin each of those threads to a core. The default is to do so when each can have its own.
+        PIN_THREADS: Option<bool> = "pin_threads";
+    }
+}

@@ -1,0 +1,184 @@
+//! The options of one run, merged from all sources.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use super::ConfigError;
+use super::declaration::{Opt, Spec};
+use super::inactive::{Answer, INACTIVE};
+use super::names::{self, KAFKA_PREFIX, Meaning};
+use super::value::Value;
+
+/// Where a value was set.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Origin {
+    CommandLine,
+    Variable(String),
+    File { path: String, line: usize },
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CommandLine => f.write_str("on the command line"),
+            Self::Variable(name) => write!(f, "in the environment variable {name}"),
+            Self::File { path, line } => write!(f, "in {path}, line {line}"),
+        }
+    }
+}
+
+pub(super) struct Setting {
+    pub texts: Vec<String>,
+    pub origin: Origin,
+}
+
+impl Setting {
+    fn is_empty(&self) -> bool {
+        self.texts.iter().all(|text| text.trim().is_empty())
+    }
+
+    fn is_switched_off(&self) -> bool {
+        let text = self.texts.concat();
+        self.is_empty() || text.trim().eq_ignore_ascii_case("none") || bool::read(&[&text]) == Ok(false)
+    }
+}
+
+/// Values stay text until they are read. An empty value counts as unset, though it still hides weaker sources.
+///
+/// It has no `Debug`, because it holds secrets.
+pub struct Options {
+    command: Vec<String>,
+    settings: BTreeMap<String, Setting>,
+    notes: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Options {
+    /// The words before the first option.
+    pub fn command(&self) -> &[String] {
+        &self.command
+    }
+
+    pub fn get<T: Value>(&self, option: &Opt<T>) -> Result<T, ConfigError> {
+        T::read(&self.texts(&option.spec)).map_err(|problem| self.invalid(option, problem))
+    }
+
+    /// Reads an option that has a default into the caller's own type.
+    pub fn parse<T: FromStr<Err: Display>>(&self, option: &Opt<String>) -> Result<T, ConfigError> {
+        self.get(option)?.parse().map_err(|problem| self.invalid(option, problem))
+    }
+
+    /// Like [`Self::parse`], for an option that may be unset.
+    pub fn parse_optional<T: FromStr<Err: Display>>(
+        &self,
+        option: &Opt<Option<String>>,
+    ) -> Result<Option<T>, ConfigError> {
+        self.get(option)?.map(|text| text.parse().map_err(|problem| self.invalid(option, problem))).transpose()
+    }
+
+    /// Like [`Self::parse`], for each item of a list.
+    pub fn parse_list<T: FromStr<Err: Display>>(&self, option: &Opt<Vec<String>>) -> Result<Vec<T>, ConfigError> {
+        self.get(option)?.iter().map(|text| text.parse().map_err(|problem| self.invalid(option, problem))).collect()
+    }
+
+    /// Whether some source gives the option a value.
+    pub fn is_set<T>(&self, option: &Opt<T>) -> bool {
+        self.setting(option.spec.name).is_some()
+    }
+
+    /// An error that names `option` and where it was set.
+    pub fn invalid<T>(&self, option: &Opt<T>, problem: impl Display) -> ConfigError {
+        self.invalid_key(option.spec.name, problem)
+    }
+
+    /// Logs what was found among the options. They are read before the log exists, since they set its level.
+    pub fn log_notices(&self) {
+        self.notes.iter().for_each(|note| tracing::info!("{note}"));
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
+
+    /// Every `kafka.NAME` that has a value, without the prefix.
+    pub fn kafka_client_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.settings
+            .iter()
+            .filter(|(_, setting)| !setting.is_empty())
+            .filter_map(|(key, setting)| Some((key.strip_prefix(KAFKA_PREFIX)?, setting.texts.first()?.trim())))
+    }
+
+    pub(super) fn invalid_key(&self, key: &str, problem: impl Display) -> ConfigError {
+        match self.setting(key) {
+            Some(setting) => ConfigError(format!("{key} (set {}): {problem}", setting.origin)),
+            None => ConfigError(format!("{key}: {problem}")),
+        }
+    }
+
+    pub(super) fn new(command: Vec<String>) -> Self {
+        Self { command, settings: BTreeMap::new(), notes: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// Adds a setting over any earlier one of the same key.
+    pub(super) fn set(&mut self, key: String, setting: Setting) -> Result<(), ConfigError> {
+        let origin = &setting.origin;
+        match names::meaning(&key) {
+            None => self.warnings.push(unknown_key(&key, &setting)?),
+            Some(Meaning::Active(spec)) if spec.is_command_line_only && *origin != Origin::CommandLine => {
+                self.warnings.push(format!("ignoring {key} {origin}: it works only on the command line"));
+            }
+            Some(_) => drop(self.settings.insert(key, setting)),
+        }
+        Ok(())
+    }
+
+    /// Refuses or notes the options without effect, once it is known which values won.
+    pub(super) fn answer_inactive(&mut self) -> Result<(), ConfigError> {
+        let mut unanswered: Vec<_> = self.settings.iter().filter(|(_, setting)| !setting.is_empty()).collect();
+        for inactive in INACTIVE {
+            let found: Vec<_> = unanswered.extract_if(.., |(key, _)| inactive.covers(key)).collect();
+            let keys: Vec<_> = found.iter().map(|(key, _)| key.as_str()).collect();
+            let notice = format!("ignoring {}: {}", keys.join(", "), inactive.reason);
+            match inactive.answer {
+                _ if found.is_empty() => {}
+                Answer::Note => self.notes.push(notice),
+                Answer::Warning => self.warnings.push(notice),
+                Answer::Refusal => {
+                    if let Some((key, _)) = found.iter().find(|(_, setting)| !setting.is_switched_off()) {
+                        return Err(self.invalid_key(key, inactive.reason));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[cfg(test)]
+    pub(super) fn notices(&self) -> Vec<&str> {
+        self.notes.iter().chain(&self.warnings).map(String::as_str).collect()
+    }
+
+    fn setting(&self, key: &str) -> Option<&Setting> {
+        self.settings.get(key).filter(|setting| !setting.is_empty())
+    }
+
+    fn texts(&self, spec: &Spec) -> Vec<&str> {
+        match self.setting(spec.name) {
+            Some(setting) => setting.texts.iter().map(String::as_str).collect(),
+            None => spec.default.into_iter().collect(),
+        }
+    }
+}
+
+/// The warning for a key that means nothing, or an error if ignoring it could publish more than was meant.
+fn unknown_key(key: &str, setting: &Setting) -> Result<String, ConfigError> {
+    let origin = &setting.origin;
+    match names::nearest(key) {
+        Some(nearest) if nearest.is_dangerous => Err(ConfigError(format!(
+            "{key:?} {origin} is not an option; write {}, or remove it. Ignoring it could expose data",
+            nearest.name
+        ))),
+        // A word alone on its line may be a password that has lost its key.
+        _ if setting.is_empty() => Ok(format!("ignoring an unknown key {origin}")),
+        Some(nearest) => Ok(format!("ignoring the unknown key {key:?} {origin}; did you mean {}?", nearest.name)),
+        None => Ok(format!("ignoring the unknown key {key:?} {origin}")),
+    }
+}
