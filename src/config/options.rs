@@ -98,12 +98,10 @@ impl Options {
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
-    /// Every `kafka.NAME` that has a value, without the prefix.
-    pub fn kafka_client_settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.settings
-            .iter()
-            .filter(|(_, setting)| !setting.is_empty())
-            .filter_map(|(key, setting)| Some((key.strip_prefix(KAFKA_PREFIX)?, setting.texts.first()?.trim())))
+    /// Every `kafka.NAME`, without the prefix. Empty values stay, since one of them has a meaning.
+    pub(super) fn kafka_client_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        let settings = self.settings.iter();
+        settings.filter_map(|(key, setting)| Some((key.strip_prefix(KAFKA_PREFIX)?, setting.texts.first()?.trim())))
     }
 
     pub(super) fn invalid_key(&self, key: &str, problem: impl Display) -> ConfigError {

@@ -2,12 +2,14 @@
 
 mod batch;
 mod cancel;
+mod kafka;
 mod lines;
 mod receipt;
 mod settings;
 
 pub use batch::{Message, MessageBatch, Placement, Route};
 pub use cancel::Cancel;
+pub use kafka::{KafkaSettingError, KafkaSettings, check_topic_name};
 pub use receipt::Receipt;
 pub use settings::{Settings, open};
 

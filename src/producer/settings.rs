@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use super::kafka::{Kafka, KafkaSettings};
 use super::lines::Lines;
 use super::{Cancel, MessageBatch, Producer, ProducerError, Receipt};
 
@@ -11,6 +12,7 @@ use super::{Cancel, MessageBatch, Producer, ProducerError, Receipt};
 pub enum Settings {
     Stdout,
     File(PathBuf),
+    Kafka(KafkaSettings),
     /// Acknowledges everything and keeps nothing.
     None,
 }
@@ -19,6 +21,7 @@ impl Settings {
     /// Whether the destination needs [`MessageBatch::messages`], with topics and keys, and not only the lines.
     pub fn is_keyed(&self) -> bool {
         match self {
+            Self::Kafka(_) => true,
             Self::Stdout | Self::File(_) | Self::None => false,
         }
     }
@@ -29,6 +32,7 @@ impl fmt::Display for Settings {
         match self {
             Self::Stdout => f.write_str("standard output"),
             Self::File(path) => write!(f, "the file {}", path.display()),
+            Self::Kafka(settings) => settings.fmt(f),
             Self::None => f.write_str("nowhere (producer=none)"),
         }
     }
@@ -39,6 +43,7 @@ pub fn open(settings: &Settings, cancel: Cancel) -> Result<Box<dyn Producer>, Pr
     Ok(match settings {
         Settings::Stdout => Box::new(Lines::stdout(cancel)?),
         Settings::File(path) => Box::new(Lines::file(path, cancel)?),
+        Settings::Kafka(settings) => Box::new(Kafka::open(settings, cancel)?),
         Settings::None => Box::new(Discard),
     })
 }

@@ -1,0 +1,156 @@
+//! Java clients' SASL and TLS settings, as librdkafka's.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+
+use openssl::error::ErrorStack;
+use openssl::pkcs12::Pkcs12;
+use regex::Regex;
+
+/// Java turns this off with an empty value.
+pub(super) const HOST_NAME_CHECK: &str = "ssl.endpoint.identification.algorithm";
+
+const STORE_BYTES_MAX: u64 = 16 << 20;
+const JKS_MAGICS: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce; 4]];
+
+/// The librdkafka settings that stand for one setting: itself, unless only Java spells it so.
+pub(super) fn translate<'a>(
+    name: &'a str,
+    value: &str,
+    given: &BTreeMap<&str, &str>,
+) -> Result<Vec<(&'a str, String)>, String> {
+    Ok(match name {
+        HOST_NAME_CHECK if value.is_empty() => vec![(name, "none".into())],
+        "sasl.jaas.config" => {
+            let (user, password) = jaas_login(value)?;
+            vec![("sasl.username", user), ("sasl.password", password)]
+        }
+        "ssl.truststore.location" => match read_store(value)? {
+            Store::Pem => vec![("ssl.ca.location", value.into())],
+            Store::Pkcs12(bytes) => {
+                let password = given.get("ssl.truststore.password").copied().unwrap_or_default();
+                let pem = certificates(&bytes, password);
+                vec![(
+                    "ssl.ca.pem",
+                    pem.map_err(|_| "it is neither PEM nor PKCS12, or ssl.truststore.password is wrong")?,
+                )]
+            }
+        },
+        "ssl.keystore.location" => match read_store(value)? {
+            Store::Pem => vec![("ssl.key.location", value.into()), ("ssl.certificate.location", value.into())],
+            Store::Pkcs12(_) => vec![(name, value.into())],
+        },
+        "ssl.truststore.certificates" => vec![("ssl.ca.pem", restore_lines(value))],
+        "ssl.keystore.certificate.chain" => vec![("ssl.certificate.pem", restore_lines(value))],
+        "ssl.keystore.key" => vec![("ssl.key.pem", restore_lines(value))],
+        // Java reads PKCS12 under the default type JKS too, so only a store's content tells its type.
+        "ssl.truststore.type" | "ssl.keystore.type" | "ssl.truststore.password" => Vec::new(),
+        _ => vec![(name, value.into())],
+    })
+}
+
+/// Choices inside the JVM's own TLS and login code. Ignoring one trusts no one new.
+pub(super) fn is_java_tuning(name: &str) -> bool {
+    name.starts_with("sasl.login.refresh.")
+        || matches!(
+            name,
+            "ssl.protocol"
+                | "ssl.enabled.protocols"
+                | "ssl.provider"
+                | "ssl.keymanager.algorithm"
+                | "ssl.trustmanager.algorithm"
+                | "ssl.secure.random.implementation"
+        )
+}
+
+/// Whether ignoring an unknown name could send rows in clear, or to the wrong party.
+pub(super) fn is_protective(name: &str) -> bool {
+    ["ssl.", "sasl.", "security."].iter().any(|prefix| name.starts_with(prefix))
+        || strsim::osa_distance(name, "security.protocol") <= 2
+}
+
+/// Reads `….PlainLoginModule required username="u" password="p";`.
+fn jaas_login(config: &str) -> Result<(String, String), String> {
+    let module = config.split_whitespace().next().unwrap_or_default();
+    if !module.ends_with(".PlainLoginModule") && !module.ends_with(".ScramLoginModule") {
+        return Err("only PlainLoginModule and ScramLoginModule are supported".into());
+    }
+    let pair =
+        Regex::new(r#"(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))"#).expect("a valid regex");
+    let escape = Regex::new(r"\\(.)").expect("a valid regex");
+    let pairs: BTreeMap<_, _> =
+        pair.captures_iter(config).map(|found| found.extract().1).map(|[k, v]| (k, v)).collect();
+    if pairs.contains_key("tokenauth") {
+        return Err("delegation tokens are not supported".into());
+    }
+    let field = |name| match pairs.get(name) {
+        Some(value) => Ok(escape.replace_all(value, "$1").into_owned()),
+        None => Err(format!("it lacks {name}=\"...\"")),
+    };
+    Ok((field("username")?, field("password")?))
+}
+
+enum Store {
+    Pem,
+    Pkcs12(Vec<u8>),
+}
+
+fn read_store(path: &str) -> Result<Store, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(STORE_BYTES_MAX).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {path}: {error}"))?;
+    if JKS_MAGICS.iter().any(|magic| bytes.starts_with(magic)) {
+        return Err(format!(
+            "only Java can read a JKS store. Convert it, and name the new file: \
+             keytool -importkeystore -srckeystore {path} -destkeystore {path}.p12 -deststoretype PKCS12"
+        ));
+    }
+    Ok(if memchr::memmem::find(&bytes, b"-----BEGIN ").is_some() { Store::Pem } else { Store::Pkcs12(bytes) })
+}
+
+/// Every certificate of a PKCS12 store, as PEM.
+fn certificates(store: &[u8], password: &str) -> Result<String, ErrorStack> {
+    let content = Pkcs12::from_der(store)?.parse2(password)?;
+    let all = content.cert.into_iter().chain(content.ca.into_iter().flatten());
+    all.map(|certificate| Ok(String::from_utf8_lossy(&certificate.to_pem()?).into_owned())).collect()
+}
+
+/// A properties file joins continued lines, but OpenSSL wants PEM's marks and body on lines of their own.
+fn restore_lines(pem: &str) -> String {
+    let piece = |(index, text): (usize, &str)| match index % 2 {
+        0 => text.split_whitespace().flat_map(|line| [line, "\n"]).collect(),
+        _ => format!("-----{text}-----\n"),
+    };
+    pem.split("-----").enumerate().map(piece).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jaas_login_gives_its_user_and_password() {
+        let config = r#"org.apache.kafka.common.security.scram.ScramLoginModule required password="a\" username=x;" username='u';"#;
+        assert_eq!(jaas_login(config).unwrap(), ("u".into(), "a\" username=x;".into()));
+        for config in ["a.Krb5LoginModule required password=hunter2;", "a.PlainLoginModule required password=hunter2;"]
+        {
+            assert!(!jaas_login(config).unwrap_err().contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn a_jks_store_is_refused_with_the_command_that_converts_it() {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        std::fs::write(&path, JKS_MAGICS[0]).unwrap();
+        let error = translate("ssl.truststore.location", path.to_str().unwrap(), &BTreeMap::new()).unwrap_err();
+        assert!(error.contains("keytool -importkeystore"), "{error}");
+    }
+
+    #[test]
+    fn joined_pem_gets_its_lines_back() {
+        let joined = "-----BEGIN PRIVATE KEY----- AAAA BBBB-----END PRIVATE KEY-----";
+        assert_eq!(restore_lines(joined), "-----BEGIN PRIVATE KEY-----\nAAAA\nBBBB\n-----END PRIVATE KEY-----\n");
+    }
+}

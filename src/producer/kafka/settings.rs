@@ -1,0 +1,289 @@
+//! Turns `kafka.*` settings, spelled as for Java clients or for librdkafka, into a client that keeps our promises.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+
+use super::security;
+
+/// Just under the `max.message.bytes` that every version of Kafka has by default.
+pub(super) const USUAL_BYTES_MAX: usize = 1_000_000;
+/// Just under a broker's default `socket.request.max.bytes`, past which it hangs up without an answer.
+const REQUEST_BYTES_MAX: usize = 104_000_000;
+const IDEMPOTENT_REQUESTS_MAX: u32 = 5;
+
+const DEFAULTS: [(&str, &str); 5] = [
+    ("client.id", "heaviside"),
+    // Batches fill by themselves while earlier requests are in flight.
+    ("linger.ms", "0"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("socket.keepalive.enable", "true"),
+    // Places dead letters as Java clients do. Every other message names its partition.
+    ("partitioner", "murmur2_random"),
+];
+
+/// Each setting that loss or disorder depends on, with the values that are as strong as ours.
+const GUARANTEES: [(&[&str], &[&str]); 7] = [
+    (&["acks", "request.required.acks"], &["all", "-1"]),
+    (&["retries", "message.send.max.retries"], &["2147483647"]),
+    (&["delivery.timeout.ms", "message.timeout.ms"], &["0", "2147483647"]),
+    (&["enable.idempotence", "enable.gapless.guarantee"], &["true"]),
+    (&["queuing.strategy"], &["fifo"]),
+    (&["delivery.report.only.error"], &["false"]),
+    (&["transactional.id", "queue.buffering.max.messages", "queue.buffering.max.kbytes"], &[]),
+];
+
+#[derive(Clone)]
+pub struct KafkaSettings {
+    /// In librdkafka's spelling. It may hold passwords.
+    properties: BTreeMap<String, String>,
+    pub(super) batch_bytes_max: usize,
+    pub(super) message_bytes_max: usize,
+    pub(super) unacknowledged_bytes_max: usize,
+    pub(super) metadata_age_max: Duration,
+    pub(super) drops_refused_messages: bool,
+    /// The template, only to be shown.
+    topic: String,
+}
+
+/// `problem` never repeats a password.
+#[derive(Debug, thiserror::Error)]
+#[error("kafka.{name}: {problem}")]
+pub struct KafkaSettingError {
+    /// Without the prefix `kafka.`.
+    pub name: String,
+    pub problem: String,
+}
+
+impl KafkaSettings {
+    /// `given` has names without the prefix `kafka.`. Logs those that are overridden or unknown.
+    pub fn new(
+        given: &BTreeMap<&str, &str>,
+        topic: String,
+        drops_refused_messages: bool,
+    ) -> Result<Self, KafkaSettingError> {
+        let mut settings = Self {
+            properties: DEFAULTS.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+            batch_bytes_max: USUAL_BYTES_MAX,
+            message_bytes_max: REQUEST_BYTES_MAX,
+            unacknowledged_bytes_max: 32 << 20,
+            metadata_age_max: Duration::from_secs(300),
+            drops_refused_messages,
+            topic,
+        };
+        let mut remarks = Remarks::default();
+        for (&name, &value) in given {
+            let applied = settings.apply(name, value, given, &mut remarks);
+            applied.map_err(|problem| KafkaSettingError { name: name.into(), problem })?;
+        }
+        if settings.servers().is_empty() {
+            let problem = "the kafka producer needs it, as in --kafka.bootstrap.servers=localhost:9092".into();
+            return Err(KafkaSettingError { name: "bootstrap.servers".into(), problem });
+        }
+        remarks.log();
+        Ok(settings)
+    }
+
+    fn apply(
+        &mut self,
+        name: &str,
+        value: &str,
+        given: &BTreeMap<&str, &str>,
+        remarks: &mut Remarks,
+    ) -> Result<(), String> {
+        if value.is_empty() && name != security::HOST_NAME_CHECK {
+            return Ok(());
+        }
+        if let Some((_, strong)) = GUARANTEES.iter().find(|(names, _)| names.contains(&name)) {
+            if !strong.contains(&value.to_ascii_lowercase().as_str()) {
+                remarks.overridden.push(format!("kafka.{name}={value}"));
+            }
+            return Ok(());
+        }
+        match name {
+            "batch.size" => self.batch_bytes_max = number::<usize>(value)?.max(1),
+            "max.request.size" | "message.max.bytes" => self.message_bytes_max = number(value)?,
+            "buffer.memory" => self.unacknowledged_bytes_max = number(value)?,
+            "metadata.max.age.ms" => self.metadata_age_max = Duration::from_millis(number(value)?),
+            "max.in.flight" | "max.in.flight.requests.per.connection" => {
+                if number::<u32>(value)? > IDEMPOTENT_REQUESTS_MAX {
+                    remarks.overridden.push(format!("kafka.{name}={value}"));
+                } else {
+                    self.pass_on("max.in.flight", value, remarks)?;
+                }
+            }
+            // Java's -1 for "the system's default" or "never" is librdkafka's 0.
+            "send.buffer.bytes" | "receive.buffer.bytes" => {
+                self.pass_on(&format!("socket.{name}"), &number::<i64>(value)?.max(0).to_string(), remarks)?;
+            }
+            "connections.max.idle.ms" => self.pass_on(name, &number::<i64>(value)?.max(0).to_string(), remarks)?,
+            "queue.buffering.max.ms" => self.pass_on("linger.ms", value, remarks)?,
+            "compression.codec" => self.pass_on("compression.type", value, remarks)?,
+            "metadata.broker.list" => self.pass_on("bootstrap.servers", value, remarks)?,
+            _ if security::is_java_tuning(name) => remarks.unknown.push(format!("kafka.{name}")),
+            _ => {
+                for (name, value) in security::translate(name, value, given)? {
+                    self.pass_on(name, &value, remarks)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Has librdkafka check one setting, so that an error can name it.
+    fn pass_on(&mut self, name: &str, value: &str, remarks: &mut Remarks) -> Result<(), String> {
+        match ClientConfig::new().set(name, value).create_native_config() {
+            Ok(_) => drop(self.properties.insert(name.into(), value.into())),
+            Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+                if security::is_protective(name) {
+                    return Err("librdkafka has no such setting, and one for security is never ignored".into());
+                }
+                remarks.unknown.push(format!("kafka.{name}"));
+            }
+            Err(KafkaError::ClientConfig(_, description, ..)) => return Err(description.trim().into()),
+            Err(_) => return Err("it must not hold a NUL character".into()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn servers(&self) -> &str {
+        self.properties.get("bootstrap.servers").map_or("", String::as_str)
+    }
+
+    pub(super) fn compresses(&self) -> bool {
+        self.properties.get("compression.type").is_some_and(|codec| !codec.eq_ignore_ascii_case("none"))
+    }
+
+    /// Enough to connect.
+    pub(super) fn admin_config(&self) -> ClientConfig {
+        let mut config: ClientConfig = self.properties.clone().into_iter().collect();
+        config.set_log_level(RDKafkaLogLevel::Debug);
+        config
+    }
+
+    pub(super) fn producer_config(&self, shape: Shape) -> ClientConfig {
+        let mut config = self.admin_config();
+        config
+            .set("acks", "all")
+            .set("message.timeout.ms", "0")
+            .set("enable.idempotence", shape.is_idempotent.to_string())
+            .set("enable.gapless.guarantee", shape.is_idempotent.to_string())
+            .set("batch.size", shape.batch_bytes_max.to_string())
+            // We bound sizes and the queue ourselves. A message that librdkafka turned away would leave a gap.
+            .set("message.max.bytes", "1000000000")
+            .set("queue.buffering.max.messages", "0")
+            .set("queue.buffering.max.kbytes", i32::MAX.to_string());
+        if !shape.is_idempotent {
+            config.set("max.in.flight", "1");
+        }
+        config
+    }
+}
+
+/// What the brokers teach us about how to send. librdkafka fixes both when a client is made.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub is_idempotent: bool,
+    pub batch_bytes_max: usize,
+}
+
+#[derive(Default)]
+struct Remarks {
+    overridden: Vec<String>,
+    unknown: Vec<String>,
+}
+
+impl Remarks {
+    fn log(&self) {
+        if !self.overridden.is_empty() {
+            tracing::warn!(
+                "overriding {}: so that no row is lost or reordered, messages are sent idempotently, with acks=all, \
+                 and retried without end",
+                self.overridden.join(", ")
+            );
+        }
+        if !self.unknown.is_empty() {
+            tracing::warn!("ignoring {}: librdkafka has no such setting", self.unknown.join(", "));
+        }
+    }
+}
+
+fn number<T: FromStr>(value: &str) -> Result<T, String> {
+    value.parse().map_err(|_| "expected a whole number".into())
+}
+
+impl fmt::Display for KafkaSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the Kafka topic {} at {}", self.topic, self.servers())
+    }
+}
+
+impl fmt::Debug for KafkaSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(given: &[(&str, &str)]) -> Result<KafkaSettings, KafkaSettingError> {
+        let given = given.iter().copied().chain([("bootstrap.servers", "127.0.0.1:1")]).collect();
+        KafkaSettings::new(&given, "maxwell".into(), false)
+    }
+
+    #[test]
+    fn weaker_settings_are_overridden_and_java_names_translated() {
+        let settings = settings(&[
+            ("acks", "1"),
+            ("retries", "0"),
+            ("enable.idempotence", "false"),
+            ("delivery.timeout.ms", "1000"),
+            ("max.in.flight.requests.per.connection", "100"),
+            ("compression.type", "snappy"),
+            ("send.buffer.bytes", "131072"),
+            ("receive.buffer.bytes", "-1"),
+            ("max.request.size", "5000000"),
+            ("key.serializer", "a.B"),
+            ("ssl.endpoint.identification.algorithm", ""),
+        ])
+        .unwrap();
+        let shape = Shape { is_idempotent: true, batch_bytes_max: 1000 };
+        let config = settings.producer_config(shape).create_native_config().unwrap();
+        for (name, value) in [
+            ("acks", "-1"),
+            ("retries", "2147483647"),
+            ("enable.idempotence", "true"),
+            ("enable.gapless.guarantee", "true"),
+            ("message.timeout.ms", "0"),
+            ("compression.codec", "snappy"),
+            ("socket.send.buffer.bytes", "131072"),
+            ("ssl.endpoint.identification.algorithm", "none"),
+        ] {
+            assert_eq!(config.get(name).unwrap(), value, "{name}");
+        }
+        assert!(!settings.properties.contains_key("max.in.flight"));
+        assert_eq!(settings.message_bytes_max, 5_000_000);
+    }
+
+    #[test]
+    fn bad_values_and_unknown_security_settings_are_named() {
+        for setting in [("compression.type", "rar"), ("securty.protocol", "SSL"), ("sasl.login.class", "a.B")] {
+            assert_eq!(settings(&[setting]).unwrap_err().name, setting.0);
+        }
+        assert!(KafkaSettings::new(&BTreeMap::new(), "maxwell".into(), false).is_err());
+    }
+
+    #[test]
+    fn passwords_are_not_shown() {
+        let settings = settings(&[("sasl.password", "hunter2")]).unwrap();
+        assert_eq!(format!("{settings:?}"), "the Kafka topic maxwell at 127.0.0.1:1");
+    }
+}
