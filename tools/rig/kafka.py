@@ -1,4 +1,4 @@
-"""One Apache Kafka broker that is its own controller. New topics get 12 partitions."""
+"""One Apache Kafka broker that is its own controller."""
 
 from pathlib import Path
 
@@ -7,11 +7,12 @@ from .process import Throwaway
 from .shell import free_port, output
 
 VERSION = "4.1.2"
+PARTITIONS = 12
 SETTINGS = [
     "node.id=1",
     "process.roles=broker,controller",
     "controller.listener.names=CONTROLLER",
-    "num.partitions=12",
+    f"num.partitions={PARTITIONS}",
     "log.retention.ms=-1",
     "log.cleaner.dedupe.buffer.size=4194304",
     "group.initial.rebalance.delay.ms=0",

@@ -103,8 +103,9 @@ def blank_data(of: Release) -> Path:
 
 
 class MySQL(Throwaway):
-    def __init__(self, of: Release, *options: str, client_program: Path | None = None) -> None:
-        self.release, self.options, self.client_program = of, options, client_program
+    def __init__(self, of: Release, *options: str, client_program: Path | None = None, is_copy: bool = True) -> None:
+        """Without `is_copy` its data is made anew: the system's own server may be barred from the user's cache."""
+        self.release, self.options, self.client_program, self.is_copy = of, options, client_program, is_copy
 
     def prepare(self, folder: Path, port: int) -> list[str]:
         data = folder / "data"
@@ -115,10 +116,11 @@ class MySQL(Throwaway):
 
     def create(self, data: Path) -> None:
         # MySQL 8 fixes this setting when the data folder is made.
-        if fixed := [option for option in self.options if "lower-case-table-names" in option.replace("_", "-")]:
-            self.release.initialise(data, *fixed)
-        else:
+        fixed = [option for option in self.options if "lower-case-table-names" in option.replace("_", "-")]
+        if self.is_copy and not fixed:
             shutil.copytree(blank_data(self.release), data)
+        else:
+            self.release.initialise(data, *fixed)
 
     def client(self) -> list[str]:
         login = [str(self.client_program or client()), "--no-defaults", "--user=root", f"--socket={self.folder}/socket"]
