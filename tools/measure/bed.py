@@ -1,0 +1,69 @@
+"""A server and a daemon's command line, which can read the same stretch of binlog again and again."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig import mysql
+from rig.daemon import Daemon
+
+from . import drain
+
+# The server's default, since it sets what sending an event costs. The rest only makes loading faster.
+SERVER_OPTIONS = ["--performance-schema=ON", "--innodb-redo-log-capacity=1G", "--innodb-buffer-pool-size=1G"]
+END_MARK = "the end of the load"
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Path
+    flags: list[str]
+    scale: float
+    runs: int
+
+
+class Bed:
+    def __init__(self, plan: Plan, server: mysql.MySQL) -> None:
+        self.plan, self.server = plan, server
+
+    def command(self, *flags: str) -> list[str]:
+        """Of flags with one name the last wins: the user's beat the defaults, and a measurement's beat both."""
+        words = [*self.server.flags(), "--ssl=DISABLED", *self.plan.flags, *flags]
+        return [str(self.plan.program), *{word.partition("=")[0]: word for word in words}.values()]
+
+    def launch(self, *flags: str, stdout: int = subprocess.DEVNULL) -> Daemon:
+        return Daemon(self.command(*flags), self.server.folder, stdout)
+
+    def take_position(self) -> None:
+        """Makes a first start, and saves the state that it stores."""
+        self.drop_state()
+        with self.launch() as daemon:
+            daemon.wait_ready()
+            daemon.stop()
+        self._copy_database("maxwell", "saved")
+
+    def drop_state(self) -> None:
+        self.server.sql("SET sql_log_bin = 0; DROP DATABASE IF EXISTS maxwell")
+
+    def rewind(self) -> None:
+        """Puts the saved state back."""
+        self._copy_database("saved", "maxwell")
+
+    def mark_end(self) -> None:
+        """Commits one more row, by which a reader knows that it has all."""
+        self.server.sql(f"INSERT INTO sbtest.mark VALUES ('{END_MARK}')")
+
+    def _copy_database(self, source: str, target: str) -> None:
+        script = f"SET sql_log_bin = 0; DROP DATABASE IF EXISTS {target}; CREATE DATABASE {target}; USE {target};"
+        for (table,) in self.server.sql(f"SHOW TABLES IN {source}"):
+            script += f"CREATE TABLE {table} LIKE {source}.{table}; INSERT INTO {table} SELECT * FROM {source}.{table};"
+        self.server.sql(script)
+
+
+@contextmanager
+def new_bed(plan: Plan) -> Iterator[Bed]:
+    with mysql.MySQL(mysql.release("8.4"), *SERVER_OPTIONS) as server:
+        server.sql(f"CREATE DATABASE sbtest; CREATE TABLE sbtest.mark (m VARCHAR(40)); {drain.ACCOUNT}")
+        yield Bed(plan, server)
