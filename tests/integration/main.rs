@@ -24,7 +24,19 @@
 #[allow(dead_code, unused_imports, unused_macros)]
 mod support;
 
+mod binlog_files;
 mod cases;
+mod failover;
+mod filter;
+mod lease;
+mod login;
+mod memory;
+mod reconnect;
+mod split_servers;
+mod startup;
+mod statements;
+mod stopping;
+mod tls;
 
 use std::process::ExitCode;
 
@@ -34,6 +46,18 @@ fn main() -> ExitCode {
     #[rustfmt::skip]
     let modules = [
         cases::tests(),
+        binlog_files::tests(),
+        failover::tests(),
+        filter::tests(),
+        lease::tests(),
+        login::tests(),
+        memory::tests(),
+        reconnect::tests(),
+        split_servers::tests(),
+        startup::tests(),
+        statements::tests(),
+        stopping::tests(),
+        tls::tests(),
     ];
     let mut arguments = Arguments::from_args();
     // A test spends about half of its time waiting for a server or a timer.

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+use heaviside::source::{Address, Connection, Endpoint};
+
 use super::process::servers_tool;
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -47,6 +49,20 @@ impl Client {
         }
         let text = String::from_utf8_lossy(&done.stdout);
         Ok(text.split_terminator('\n').map(|row| row.split('\t').map(str::to_owned).collect()).collect())
+    }
+
+    /// A session that lasts, for open transactions, locks and many quick statements.
+    pub fn session(&self) -> Connection {
+        Connection::open(&Endpoint::new(Address::Unix(self.socket.clone()), "root", "")).unwrap()
+    }
+
+    /// Creates the account `app`, with the rights that the daemon needs. `login` is the rest of its `CREATE USER`.
+    #[track_caller]
+    pub fn create_app_account(&self, login: &str) {
+        self.sql(format!(
+            "DROP USER IF EXISTS app; CREATE USER app {login}; GRANT ALL ON maxwell.* TO app;
+             GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO app"
+        ));
     }
 
     /// The first column of each row.

@@ -9,7 +9,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::process::Process;
-use super::{Client, Server, Signal, scratch};
+use super::{Client, Server, Signal, assert_exactly, id_of, scratch};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_heaviside");
 
 /// One command line, which can be run many times. It runs in an empty folder of its own, and writes to a file unless
 /// the flags name a producer. A failing test prints the end of its log.
@@ -59,7 +61,7 @@ impl Daemon {
 
     /// The command line, with `words` (a subcommand, say) before the flags.
     pub fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heaviside"));
+        let mut command = Command::new(PROGRAM);
         command.args(words).args(&self.flags).current_dir(self.folder.path());
         command
     }
@@ -70,7 +72,15 @@ impl Daemon {
         self.spawn_command(self.command(&[]), output.into())
     }
 
-    /// Runs a command that ends by executing the daemon, such as a shell that sets a limit first.
+    /// Like [`Self::spawn`], as if the disk were full once a file has this size.
+    pub fn spawn_with_file_size_limit(&mut self, bytes: u64) -> &mut Self {
+        let script = format!(r#"trap '' XFSZ; ulimit -f {}; exec "$@""#, bytes / 512);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, "sh", PROGRAM]).args(&self.flags).current_dir(self.folder.path());
+        self.spawn_command(shell, Stdio::null())
+    }
+
+    /// Runs a [`Self::command`].
     pub fn spawn_command(&mut self, mut command: Command, stdout: Stdio) -> &mut Self {
         assert!(!self.is_running(), "the daemon runs already");
         self.process = Some(Process::spawn(&mut command, &self.folder.path().join("log"), Some(stdout)));
@@ -207,8 +217,15 @@ impl Daemon {
 
     /// The column `id` of each message.
     pub fn ids(&self) -> Vec<u64> {
-        let id = |message: &Value| message["data"]["id"].as_u64().unwrap_or_else(|| panic!("no id in {message}"));
-        self.messages().iter().map(id).collect()
+        self.messages().iter().map(id_of).collect()
+    }
+
+    /// Commits one more row to `d.t`, and checks that every row of that table has come once, in order.
+    #[track_caller]
+    pub fn expect_every_row(&mut self) -> &mut Self {
+        self.source.sql("INSERT INTO d.t (id) SELECT IFNULL(MAX(id), 0) + 1 FROM d.t");
+        assert_exactly(&self.settle().ids(), &self.source.ids());
+        self
     }
 
     /// The most memory that the running process has had resident.

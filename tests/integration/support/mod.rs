@@ -6,6 +6,7 @@ mod kafka;
 mod pool;
 mod process;
 mod proxy;
+mod rows;
 mod server;
 
 use std::fmt;
@@ -17,8 +18,9 @@ pub use kafka::{Kafka, Record};
 pub use libtest_mimic::Trial;
 pub use process::{free_port, scratch};
 pub use proxy::Proxy;
+pub use rows::{Consumer, Writer, assert_exactly, assert_none_lost, id_of};
 pub use rustix::process::Signal;
-pub use server::{Flavor, Server};
+pub use server::{Flavor, Server, Tracking};
 
 /// Lists functions as tests. `name for values` gives one test for each value, which the function takes.
 macro_rules! tests {

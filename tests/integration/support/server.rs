@@ -56,6 +56,52 @@ impl fmt::Display for Flavor {
     }
 }
 
+/// A flavor, and how the daemon names its position there.
+#[derive(Clone, Copy, Debug)]
+pub enum Tracking {
+    ByFile(Flavor),
+    ByGtid(Flavor),
+}
+
+impl Tracking {
+    /// One for each way to ask a server for its binlog.
+    pub const MAIN: [Self; 3] =
+        [Self::ByFile(Flavor::Mysql84), Self::ByGtid(Flavor::Mysql84), Self::ByGtid(Flavor::MariaDb)];
+
+    pub fn shared_server(self) -> Lease {
+        let (flavor, options) = self.server();
+        Server::shared(flavor, options)
+    }
+
+    pub fn private_server(self) -> Server {
+        let (flavor, options) = self.server();
+        Server::private(flavor, options)
+    }
+
+    fn server(self) -> (Flavor, &'static [&'static str]) {
+        match self {
+            Self::ByFile(flavor) => (flavor, &[]),
+            Self::ByGtid(flavor) => (flavor, flavor.gtid_options()),
+        }
+    }
+
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::ByFile(_) => "--gtid_mode=false",
+            Self::ByGtid(_) => "--gtid_mode=true",
+        }
+    }
+}
+
+impl fmt::Display for Tracking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ByFile(flavor) => write!(f, "{flavor}::file"),
+            Self::ByGtid(flavor) => write!(f, "{flavor}::gtid"),
+        }
+    }
+}
+
 /// It dereferences to its [`Client`], so `server.sql(…)` runs SQL as root.
 pub struct Server {
     pub flavor: Flavor,
@@ -122,6 +168,14 @@ impl Server {
     pub fn position(&self) -> (String, u64) {
         let status = self.sql(self.flavor.spell("SHOW BINARY LOG STATUS")).remove(0);
         (status[0].clone(), status[1].parse().unwrap())
+    }
+
+    /// Starts a new binlog file, and removes all before it.
+    pub fn purge_binlogs(&self) {
+        self.sql("FLUSH BINARY LOGS");
+        // The server keeps a file for as long as a dump thread is in it.
+        let purge = format!("PURGE BINARY LOGS TO '{}'; SHOW BINARY LOGS", self.position().0);
+        wait_for("the binlogs to be purged", || self.sql(&purge).len() == 1);
     }
 
     /// A new read-only server that has replayed this one's whole binlog, follows it, and logs what it applies.

@@ -1,0 +1,79 @@
+//! The memory budget, and spilling to disk.
+
+use std::time::Duration;
+
+use crate::support::Flavor::Mysql84;
+use crate::support::{Consumer, Daemon, Server, Shape, Trial, id_of, scratch};
+
+pub fn tests() -> Vec<Trial> {
+    tests![
+        a_small_budget_holds_with_a_slow_consumer for Shape::ALL,
+        a_missing_buffer_directory,
+        a_full_buffer_directory,
+    ]
+}
+
+const MIB: u64 = 1 << 20;
+const SMALL_BUDGET: &str = "--buffer_memory_usage=4MiB";
+
+fn a_small_budget_holds_with_a_slow_consumer(shape: Shape) {
+    let server = Server::shared(Mysql84, &[]);
+    server.create_table();
+    let mut daemon = Daemon::new(&server, &["--producer=stdout", SMALL_BUDGET]);
+    let mut consumer = Consumer::new(daemon.set(shape.flags()).start_piped());
+    let mut expect = |id: u64, filler_bytes: usize| {
+        let message = consumer.next().expect("the daemon runs");
+        assert_eq!((id_of(&message), message["data"]["filler"].as_str().unwrap().len()), (id, filler_bytes));
+        if id.is_multiple_of(10) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    };
+    server.insert(0..=0);
+    expect(0, 0);
+    let at_rest = daemon.peak_memory_bytes();
+
+    // 50 MiB in one transaction, and 25 MiB in small ones, all before the consumer reads on.
+    server.insert_wide(1..=6400, 8192);
+    for first in (6401..9600).step_by(100) {
+        server.insert_wide(first..=first + 99, 8192);
+    }
+    (1..=9600).for_each(|id| expect(id, 8192));
+    let growth = daemon.peak_memory_bytes() - at_rest;
+    assert!(growth < 16 * MIB, "it grew by {} MiB", growth / MIB);
+
+    // A row larger than the budget travels alone: as an event, read back from disk, and as a message.
+    for id in 9601..=9608 {
+        server.insert_wide(id..=id, 8 << 20);
+    }
+    (9601..=9608).for_each(|id| expect(id, 8 << 20));
+    let growth = daemon.peak_memory_bytes() - at_rest;
+    assert!(growth < (16 + 4 * 8) * MIB, "it grew by {} MiB", growth / MIB);
+}
+
+/// A daemon that has taken its position, and a transaction after it that must spill.
+fn before_a_large_transaction(server: &Server) -> Daemon {
+    server.create_table();
+    let mut daemon = Daemon::started(server, &[SMALL_BUDGET]);
+    daemon.stop();
+    server.insert_wide(1..=1000, 8192);
+    daemon
+}
+
+fn a_missing_buffer_directory() {
+    let (server, folder) = (Server::shared(Mysql84, &[]), scratch());
+    let directory = folder.path().join("spill");
+    let mut daemon = before_a_large_transaction(&server);
+    daemon.set(&[&format!("--buffer_directory={}", directory.display())]);
+    daemon.spawn().expect_error(&["buffer_directory", directory.to_str().unwrap()]);
+
+    std::fs::create_dir(&directory).unwrap();
+    daemon.start().expect_every_row();
+    assert_eq!(directory.read_dir().unwrap().count(), 0, "a spill file has a name");
+}
+
+fn a_full_buffer_directory() {
+    let server = Server::shared(Mysql84, &[]);
+    let mut daemon = before_a_large_transaction(&server);
+    daemon.spawn_with_file_size_limit(MIB).expect_error(&["buffer_directory"]);
+    daemon.start().expect_every_row();
+}
