@@ -1,7 +1,7 @@
 //! All databases and tables at one point in the binlog.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{DatabaseDefinition, Entry, TableName, fold_case};
@@ -19,6 +19,8 @@ pub struct Schema {
     lower_case_table_names: u8,
     /// Keyed, like a database's tables, by [`Schema::key`].
     databases: BTreeMap<String, Arc<Database>>,
+    /// By thread. Only sessions in statement format log their temporary tables. No edit stores them.
+    temporary_tables: BTreeSet<(u32, TableName)>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +51,7 @@ impl Schema {
     /// Takes the server's setting: 0 compares names exactly, 1 keeps them in lower case, 2 keeps them as written and
     /// compares them in lower case.
     pub fn new(lower_case_table_names: u8) -> Self {
-        Self { lower_case_table_names, databases: BTreeMap::new() }
+        Self { lower_case_table_names, databases: BTreeMap::new(), temporary_tables: BTreeSet::new() }
     }
 
     pub fn lower_case_table_names(&self) -> u8 {
@@ -142,6 +144,23 @@ impl Schema {
             }
         }
         edits
+    }
+
+    /// Also one that we know only by its tables.
+    pub(super) fn has_database(&self, name: &str) -> bool {
+        self.databases.contains_key(&*self.key(name))
+    }
+
+    pub(super) fn is_temporary(&self, thread: u32, name: &TableName) -> bool {
+        self.temporary_tables.contains(&(thread, self.stored_name(name)))
+    }
+
+    pub(super) fn add_temporary(&mut self, thread: u32, name: &TableName) {
+        self.temporary_tables.insert((thread, self.stored_name(name)));
+    }
+
+    pub(super) fn remove_temporary(&mut self, thread: u32, name: &TableName) -> bool {
+        self.temporary_tables.remove(&(thread, self.stored_name(name)))
     }
 
     /// Edits are stored under their names, so a name that changes only its case must be removed and added.

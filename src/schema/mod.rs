@@ -2,12 +2,14 @@
 
 mod catalog;
 mod column;
+pub mod ddl;
 mod table;
 
 use std::borrow::Cow;
 
 pub use catalog::{Edit, Schema};
 pub use column::{Column, ColumnType, Period};
+pub use ddl::{Change, Followed};
 pub use table::{DatabaseDefinition, Entry, NamedCharset, Table, TableName};
 
 /// A name as the server compares it where case does not count: each character maps to one character.

@@ -1,0 +1,200 @@
+//! A column's definition: its type under any alias, and the attributes that matter.
+
+use super::lexer::Token;
+use super::parser::Parser;
+use super::syntax::{CharsetChoice, Clauses, ColumnClause, Definition, Fault, Label, Place, PrimaryKey};
+use super::{COLUMNS_MAX, Result, Session, table};
+use crate::charset::Charset;
+use crate::schema::{Column, ColumnType, NamedCharset, Period, fold_case};
+
+/// The most labels that an ENUM can have.
+const LABELS_MAX: usize = 65_535;
+
+/// Reads `name type attributes…`, and adds the column and any key that it declares to `clauses`.
+pub fn clause(
+    parser: &mut Parser<'_>,
+    clauses: &mut Clauses,
+    replaces: Option<String>,
+    conditional: bool,
+) -> Result<()> {
+    if clauses.column_clause_count() >= COLUMNS_MAX {
+        return Err(Fault::TooWide);
+    }
+    let name = parser.column_name()?;
+    clauses.adds_unique_key |= parser.at("SERIAL");
+    let mut clause = ColumnClause { replaces, conditional, definition: data_type(parser, name)?, place: None };
+    let mut charset = clause.definition.charset.take().map(CharsetChoice::Named);
+    while !parser.at_item_end() && !parser.at("PARTITION") {
+        if !charset_attribute(parser, &mut charset)? {
+            attribute(parser, &mut clause, clauses)?;
+        }
+    }
+    if let Some(CharsetChoice::Named(named)) = charset {
+        clause.definition.charset = Some(named);
+    }
+    clauses.columns.push(clause);
+    Ok(())
+}
+
+fn charset_attribute(parser: &mut Parser<'_>, choice: &mut Option<CharsetChoice>) -> Result<bool> {
+    let shorthands = [("ASCII", Charset::Latin1), ("UNICODE", Charset::Ucs2), ("BYTE", Charset::Binary)];
+    match shorthands.into_iter().find(|(word, _)| parser.eat(word)) {
+        Some((_, charset)) => *choice = Some(CharsetChoice::Named(charset.into())),
+        None => return table::charset_option(parser, choice),
+    }
+    Ok(true)
+}
+
+fn attribute(parser: &mut Parser<'_>, clause: &mut ColumnClause, clauses: &mut Clauses) -> Result<()> {
+    let column = &mut clause.definition.column;
+    if parser.eat_any(&["UNSIGNED", "ZEROFILL"]) {
+        column.unsigned = column.kind.integer_bytes().is_some();
+    } else if parser.eat_any(&["UNIQUE KEY", "UNIQUE", "SERIAL DEFAULT VALUE"]) {
+        clauses.adds_unique_key = true;
+    } else if parser.eat_any(&["PRIMARY KEY", "KEY"]) {
+        clauses.primary_keys.push(PrimaryKey { parts: vec![column.name.clone()], if_not_exists: clause.conditional });
+    } else if parser.eat("FIRST") {
+        clause.place = Some(Place::First);
+    } else if parser.eat("AFTER") {
+        clause.place = Some(Place::After(parser.name()?));
+    } else if parser.eat("AS ROW START") {
+        column.period = Some(Period::RowStart);
+    } else if parser.eat("AS ROW END") {
+        column.period = Some(Period::RowEnd);
+    } else if parser.eat("WITH SYSTEM VERSIONING") {
+        clauses.versioned = Some(true);
+    } else if parser.session.is_mariadb() && parser.eat("CHECK") {
+        // MariaDB's JSON is a LONGTEXT with this check, and any other check takes its place.
+        if column.kind == ColumnType::Json || column.kind == ColumnType::LongText {
+            column.kind =
+                if checks_json(parser.clone(), &column.name) { ColumnType::Json } else { ColumnType::LongText };
+        }
+    } else if parser.eat_any(&["COLUMN_FORMAT", "STORAGE", "SET", "REFERENCES"]) || parser.at_symbol(b'=') {
+        parser.skip_value()?;
+    } else if parser.eat("DEFAULT") {
+        parser.eat_any(&["NEXT VALUE FOR", "PREVIOUS VALUE FOR"]);
+        parser.skip_value()?;
+    } else if parser.eat("CONSTRAINT") {
+        if !parser.at_any(&["CHECK", "REFERENCES"]) {
+            parser.skip_value()?;
+        }
+    } else {
+        parser.skip()?;
+    }
+    Ok(())
+}
+
+/// Whether `(json_valid(column))` comes next.
+fn checks_json(mut parser: Parser<'_>, column: &str) -> bool {
+    parser.eat_symbol(b'(')
+        && parser.eat("JSON_VALID")
+        && parser.eat_symbol(b'(')
+        && parser.name().is_ok_and(|name| fold_case(&name) == fold_case(column))
+        && parser.eat_symbol(b')')
+        && parser.eat_symbol(b')')
+}
+
+fn data_type(parser: &mut Parser<'_>, name: String) -> Result<Definition> {
+    let national = parser.eat("NATIONAL") || parser.at_any(&["NCHAR", "NVARCHAR"]);
+    let unsigned = parser.at("SERIAL");
+    let is_number = parser.at("NUMBER");
+    let kind = type_name(parser)?;
+    let charset = match kind {
+        _ if national => NamedCharset::from_name("utf8"),
+        _ if kind != kind.as_text() => Some(Charset::Binary.into()),
+        ColumnType::Json if parser.session.is_mariadb() => Some(Charset::Utf8mb4.into()),
+        _ => None,
+    };
+    let column = Column { unsigned, ..Column::new(name, kind) };
+    let mut definition = Definition { column, charset, blob_length: None, labels: Vec::new() };
+    if kind.has_labels() {
+        definition.labels = labels(parser)?;
+        return Ok(definition);
+    }
+    let mut sizes = Vec::new();
+    if parser.at_symbol(b'(') {
+        parser.list(|parser| parser.number().map(|size| sizes.push(size)))?;
+    }
+    let column = &mut definition.column;
+    match (kind.as_text(), sizes.as_slice()) {
+        (ColumnType::Float, [(25..)]) => column.kind = ColumnType::Double,
+        (ColumnType::Decimal, []) if is_number => column.kind = ColumnType::Double,
+        (ColumnType::Char, []) => column.length = Some(1),
+        (ColumnType::Char | ColumnType::VarChar, &[length]) => {
+            column.length = Some(length.try_into().unwrap_or(u32::MAX))
+        }
+        (ColumnType::Text, &[length @ (1..)]) => definition.blob_length = Some(length),
+        (_, &[digits @ ..=6]) if kind.has_fraction() => column.fraction_digits = digits as u8,
+        _ => {}
+    }
+    Ok(definition)
+}
+
+fn type_name(parser: &mut Parser<'_>) -> Result<ColumnType> {
+    use ColumnType::*;
+    let mut word = parser.name()?.to_ascii_lowercase();
+    let session = parser.session;
+    let mut oracle = session.is_mariadb() && session.has_mode(Session::ORACLE);
+    let mut maxdb = session.has_mode(Session::MAXDB);
+    // MariaDB can name the dialect: `mariadb_schema.date`.
+    if parser.eat_symbol(b'.') {
+        (oracle, maxdb) = (word == "oracle_schema", word == "maxdb_schema");
+        word = parser.name()?.to_ascii_lowercase();
+    }
+    Ok(match word.as_str() {
+        "bool" | "boolean" | "int1" => TinyInt,
+        "int2" => SmallInt,
+        "int3" | "middleint" => MediumInt,
+        "int4" | "integer" => Int,
+        "int8" | "serial" => BigInt,
+        "float4" => Float,
+        "real" if session.has_mode(Session::REAL_AS_FLOAT) => Float,
+        "real" | "float8" | "double" => {
+            parser.eat("PRECISION");
+            Double
+        }
+        "dec" | "numeric" | "fixed" | "number" => Decimal,
+        "sql_tsi_year" => Year,
+        "date" if oracle => DateTime,
+        "timestamp" if maxdb => DateTime,
+        "char" | "character" | "nchar" if parser.eat_any(&["VARYING", "VARCHAR", "VARCHARACTER"]) => VarChar,
+        "character" | "nchar" => Char,
+        "varcharacter" | "nvarchar" | "varchar2" => VarChar,
+        "raw" => VarBinary,
+        "clob" => LongText,
+        "blob" if session.has_mode(Session::ORACLE) && session.is_mariadb() && !parser.at_symbol(b'(') => LongBlob,
+        "long" if parser.eat("VARBINARY") => MediumBlob,
+        "long" => MediumText,
+        _ => ColumnType::from_name(&word).ok_or(Fault::UnknownType(word))?,
+    })
+}
+
+pub fn labels(parser: &mut Parser<'_>) -> Result<Vec<Label>> {
+    let mut labels = Vec::new();
+    parser.list(|parser| {
+        labels.push(label(parser).filter(|_| labels.len() < LABELS_MAX).ok_or(Fault::Expected("a label"))?);
+        if parser.at_item_end() { Ok(()) } else { Err(Fault::ExpectedSymbol(',')) }
+    })?;
+    Ok(labels)
+}
+
+fn label(parser: &mut Parser<'_>) -> Option<Label> {
+    if let Some(bytes) = parser.string() {
+        let is_binary = parser.session.client_charset == Charset::Binary;
+        return Some(if is_binary { Label::Bytes(bytes) } else { Label::Text(parser.decode(&bytes)) });
+    }
+    let bytes = match parser.advance() {
+        Token::Word([b'0', b'x', digits @ ..]) => digits_to_bytes(digits, 16),
+        Token::Word([b'0', b'b', digits @ ..]) => digits_to_bytes(digits, 2),
+        Token::Word(b"x" | b"X") => digits_to_bytes(&parser.string()?, 16),
+        Token::Word(b"b" | b"B") => digits_to_bytes(&parser.string()?, 2),
+        _ => None,
+    };
+    bytes.map(Label::Bytes)
+}
+
+/// The first byte may have fewer digits than the others.
+fn digits_to_bytes(digits: &[u8], radix: u32) -> Option<Vec<u8>> {
+    let bytes = digits.rchunks((8 / radix.ilog2()) as usize).rev();
+    bytes.map(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, radix).ok()).collect()
+}

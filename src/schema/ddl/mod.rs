@@ -1,0 +1,170 @@
+//! Reads the statements of query events, and follows those that change tables.
+//!
+//! A statement in the binlog has already been accepted by a server, so nothing here validates. The parser knows what
+//! changes a table's columns, charset or primary key, and steps over all else by tokens and brackets. It does not
+//! recurse, and reads no further than it must: a large `INSERT` is done with after its table's name.
+
+mod alter;
+mod column;
+mod dml;
+mod follow;
+mod lexer;
+mod parser;
+mod resolve;
+mod statement;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use follow::{Change, Followed};
+pub use syntax::Ddl;
+
+use super::TableName;
+use crate::binlog::Flavor;
+use crate::charset::Charset;
+use parser::Parser;
+use syntax::{Action, Fault};
+
+/// A `CREATE TABLE` or `ALTER TABLE` that is longer leaves its table unknown.
+pub const STATEMENT_BYTES_MAX: usize = 16 << 20;
+/// So does one with brackets nested deeper.
+pub const NESTING_MAX: usize = 10_000;
+/// So does one with more columns or column clauses. No server allows a table more than 4,096 columns.
+pub const COLUMNS_MAX: usize = 8192;
+
+/// What a query event says about the session that ran its statement.
+#[derive(Clone, Copy, Debug)]
+pub struct Session<'a> {
+    /// The default database, or empty.
+    pub database: &'a str,
+    pub sql_mode: u64,
+    pub client_charset: Charset,
+    /// The default for a new database.
+    pub server_charset: Option<Charset>,
+    pub flavor: Flavor,
+    /// As in a versioned comment: 80402 for 8.4.2.
+    pub server_version: u32,
+    /// The owner of any temporary table that the statement names.
+    pub thread_id: u32,
+    /// Whether the event stands inside a transaction. A `CREATE TABLE` there was written by the server, for a
+    /// `CREATE TABLE … SELECT`.
+    pub in_transaction: bool,
+}
+
+impl Session<'_> {
+    const REAL_AS_FLOAT: u64 = 1;
+    const ANSI_QUOTES: u64 = 1 << 2;
+    const ORACLE: u64 = 1 << 9;
+    const MSSQL: u64 = 1 << 10;
+    const MAXDB: u64 = 1 << 12;
+    const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+
+    /// A session with no modes, whose client speaks UTF-8.
+    pub fn new(flavor: Flavor, server_version: u32) -> Self {
+        Self {
+            database: "",
+            sql_mode: 0,
+            client_charset: Charset::Utf8mb4,
+            server_charset: None,
+            flavor,
+            server_version,
+            thread_id: 0,
+            in_transaction: false,
+        }
+    }
+
+    fn has_mode(&self, mode: u64) -> bool {
+        self.sql_mode & mode != 0
+    }
+
+    fn is_mariadb(&self) -> bool {
+        self.flavor == Flavor::MariaDb
+    }
+
+    /// The session to read `sql` under. A server that writes a table's definition itself does so in UTF-8 and with
+    /// backslashes, though the event names the client's settings.
+    pub fn for_text(mut self, sql: &[u8]) -> Self {
+        let generated_key = || memchr::memmem::find(sql, b" (\n  `my_row_id` bigint unsigned NOT NULL").is_some();
+        let creates = sql.starts_with(b"CREATE TABLE ") || sql.starts_with(b"CREATE OR REPLACE TABLE ");
+        if creates && (self.in_transaction || generated_key()) && str::from_utf8(sql).is_ok() {
+            self.client_charset = Charset::Utf8mb4;
+            self.sql_mode &= !Self::NO_BACKSLASH_ESCAPES;
+        }
+        self
+    }
+}
+
+/// Names are as the statement spells them; [`Schema::stored_name`](super::Schema::stored_name) gives the server's.
+#[derive(Debug)]
+pub enum Statement {
+    Ddl(Ddl),
+    /// Also the statement with which a server empties a MEMORY table after a restart.
+    Truncate(TableName),
+    /// Changes rows, and was logged as a statement.
+    Dml {
+        /// The tables that it may write. Empty if that cannot be told.
+        tables: Vec<TableName>,
+        /// `CREATE TABLE … SELECT`, whose columns the text does not give.
+        creates: bool,
+    },
+    /// Changes no table and no row.
+    Other,
+}
+
+/// The definitions that a statement may change.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Touched {
+    pub tables: Vec<TableName>,
+    pub databases: Vec<String>,
+    /// Every table in `databases` is touched too.
+    pub drops_tables: bool,
+}
+
+impl Touched {
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty() && self.databases.is_empty()
+    }
+}
+
+pub fn parse(sql: &[u8], session: &Session<'_>) -> Statement {
+    // Only a statement whose subject has no readable name ends in a fault here, and no server accepts that.
+    statement::parse(&mut Parser::new(sql, &session.for_text(sql))).unwrap_or(Statement::Other)
+}
+
+/// The labels in an ENUM or SET type as `information_schema` prints it. `None` if it is garbled.
+pub fn parse_labels(column_type: &[u8]) -> Option<Vec<String>> {
+    let session = Session::new(Flavor::MySql, 0);
+    let mut parser = Parser::new(column_type, &session);
+    parser.advance();
+    let texts = column::labels(&mut parser).ok()?.into_iter().map(|label| match label {
+        syntax::Label::Text(text) => Some(text),
+        syntax::Label::Bytes(_) => None,
+    });
+    texts.collect()
+}
+
+impl Statement {
+    pub fn touches(&self) -> Touched {
+        let tables = |tables| Touched { tables, ..Touched::default() };
+        let database =
+            |name: &String, drops_tables| Touched { tables: Vec::new(), databases: vec![name.clone()], drops_tables };
+        let action = match self {
+            Self::Ddl(ddl) => &ddl.action,
+            Self::Dml { tables: created, creates: true } => return tables(created.clone()),
+            Self::Dml { .. } | Self::Truncate(_) | Self::Other => return Touched::default(),
+        };
+        match action {
+            Action::CreateDatabase { name, existing, .. } => database(name, *existing == syntax::Existing::Replace),
+            Action::AlterDatabase { name, .. } => database(name, false),
+            Action::DropDatabase { name, .. } => database(name, true),
+            Action::CreateTable { name, .. } | Action::CreateView { name, .. } => tables(vec![name.clone()]),
+            Action::Alter(alter) => tables(alter.touches()),
+            Action::Rename { pairs, .. } => tables(pairs.iter().flat_map(|(from, to)| [from, to]).cloned().collect()),
+            Action::Drop { names, .. } => tables(names.clone()),
+            Action::CreateTemporary(_) | Action::DropTemporary(_) => Touched::default(),
+        }
+    }
+}
+
+type Result<T> = std::result::Result<T, Fault>;

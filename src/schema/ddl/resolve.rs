@@ -1,0 +1,248 @@
+//! Applies the clauses of one statement to a table, together, as the server does.
+//!
+//! Drops and redefinitions name the columns as they were before the statement, so names can be swapped and reused.
+//! `AFTER` and a new key name them as they will be.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Result;
+use super::syntax::{CharsetChoice, Clauses, ColumnClause, Definition, Fault, Label, Place};
+use crate::binlog::Flavor;
+use crate::charset::Charset;
+use crate::schema::{Column, ColumnType, NamedCharset, Schema, Table, fold_case};
+
+/// A column of the new table.
+struct Draft {
+    column: Column,
+    /// The new name, in lower case.
+    name: String,
+    /// The name, in lower case, by which the old primary key finds it. A column that is dropped and added again
+    /// stays in the key.
+    key_name: String,
+    is_new: bool,
+}
+
+struct Resolver<'a> {
+    old: &'a Table,
+    clauses: &'a Clauses,
+    flavor: Flavor,
+    /// For columns that name no charset.
+    default_charset: Option<NamedCharset>,
+    /// Set by `CONVERT TO`, which overrides every charset but binary.
+    forced_charset: Option<NamedCharset>,
+}
+
+pub fn apply(old: &Table, clauses: &Clauses, flavor: Flavor, schema: &Schema) -> Result<Table> {
+    let choose = |choice: &CharsetChoice| match choice {
+        CharsetChoice::Named(named) => Some(named.clone()),
+        CharsetChoice::Inherited => schema.database(&old.name.database)?.charset.clone(),
+        CharsetChoice::OfDatabase(name) => schema.database(name)?.charset.clone(),
+    };
+    let unknown = || Fault::UnknownCharset("DEFAULT".into());
+    let forced_charset = clauses.convert_to.as_ref().map(|choice| choose(choice).ok_or_else(unknown)).transpose()?;
+    let default_charset = clauses.charset.as_ref().or(clauses.convert_to.as_ref()).map_or(old.charset.clone(), choose);
+    let resolver = Resolver { old, clauses, flavor, default_charset, forced_charset };
+    if clauses.sequence.unwrap_or(old.sequence) {
+        return Ok(Table { sequence: true, ..Table::new(old.name.clone(), Vec::new()) });
+    }
+    if old.sequence {
+        return Err(Fault::ColumnsFromQuery);
+    }
+    let drafts = resolver.columns()?;
+    let mut table = Table {
+        primary_key: resolver.primary_key(&drafts)?,
+        charset: resolver.default_charset,
+        versioned: clauses.versioned.unwrap_or(old.versioned),
+        may_hash_keys: old.may_hash_keys || (clauses.adds_unique_key && flavor == Flavor::MariaDb),
+        ..Table::new(old.name.clone(), drafts.into_iter().map(|draft| draft.column).collect())
+    };
+    // The server extends the key of a versioned table, since history repeats the rest of it.
+    if let Some(row_end) =
+        table.row_end().filter(|end| !table.primary_key.is_empty() && !table.primary_key.contains(end))
+    {
+        table.primary_key.push(row_end);
+    }
+    Ok(table)
+}
+
+fn folded(name: &str) -> String {
+    fold_case(name).into_owned()
+}
+
+fn position(drafts: &[Draft], name: &str) -> Result<usize> {
+    let wanted = fold_case(name);
+    drafts.iter().position(|draft| draft.name == wanted).ok_or_else(|| Fault::NoColumn(name.to_owned()))
+}
+
+impl Resolver<'_> {
+    fn columns(&self) -> Result<Vec<Draft>> {
+        let clauses = self.clauses_in_force();
+        let (mut drafts, redefined) = self.old_columns(&clauses)?;
+        for (index, clause) in clauses.iter().enumerate() {
+            let name = &clause.definition.column.name;
+            let draft = match &clause.replaces {
+                None => self.draft(clause, true)?,
+                Some(_) if redefined.contains(&index) && clause.place.is_none() => continue,
+                Some(old_name) if redefined.contains(&index) => {
+                    let old_name = fold_case(old_name);
+                    let at = drafts.iter().position(|draft| !draft.is_new && draft.key_name == old_name);
+                    drafts.remove(at.ok_or_else(|| Fault::NoColumn(name.clone()))?)
+                }
+                // MariaDB lets a clause redefine a column that an earlier one has added.
+                Some(old_name) => {
+                    let at = position(&drafts, name).ok().filter(|_| self.flavor == Flavor::MariaDb);
+                    drafts.remove(at.ok_or_else(|| Fault::NoColumn(old_name.clone()))?);
+                    self.draft(clause, true)?
+                }
+            };
+            let at = match &clause.place {
+                None => drafts.len(),
+                Some(Place::First) => 0,
+                Some(Place::After(other)) => position(&drafts, other)? + 1,
+            };
+            drafts.insert(at, draft);
+        }
+        let mut names = HashSet::new();
+        match drafts.iter().find(|draft| !names.insert(&draft.name)) {
+            Some(repeated) => Err(Fault::RepeatedColumn(repeated.column.name.clone())),
+            None => Ok(drafts),
+        }
+    }
+
+    /// Leaves out the clauses whose `IF [NOT] EXISTS` does not hold. That is judged before anything is dropped.
+    fn clauses_in_force(&self) -> Vec<&ColumnClause> {
+        let old: HashSet<_> = self.old.columns.iter().map(|column| fold_case(&column.name)).collect();
+        let mut defined = HashSet::new();
+        let holds = |clause: &&ColumnClause| {
+            let name = folded(&clause.definition.column.name);
+            let holds = match &clause.replaces {
+                _ if !clause.conditional => true,
+                Some(old_name) => old.contains(&fold_case(old_name)),
+                None => !old.contains(name.as_str()) && !defined.contains(&name),
+            };
+            if holds || clause.replaces.is_none() {
+                defined.insert(name);
+            }
+            holds
+        };
+        self.clauses.columns.iter().filter(holds).collect()
+    }
+
+    /// The old columns that remain, in their old order, and which of `clauses` redefined one.
+    fn old_columns(&self, clauses: &[&ColumnClause]) -> Result<(Vec<Draft>, HashSet<usize>)> {
+        let mut drops: HashMap<_, _> = self.clauses.drops.iter().map(|old| (fold_case(&old.name), old)).collect();
+        let renames = self.clauses.renames.iter().rev();
+        let mut renames: HashMap<_, _> = renames.map(|rename| (fold_case(&rename.0.name), rename)).collect();
+        let changes = clauses.iter().enumerate().rev();
+        let changes: HashMap<_, _> =
+            changes.filter_map(|(index, clause)| Some((fold_case(clause.replaces.as_ref()?), index))).collect();
+        let (mut drafts, mut redefined) = (Vec::with_capacity(self.old.columns.len()), HashSet::new());
+        for old in &self.old.columns {
+            let name = fold_case(&old.name);
+            if drops.remove(&name).is_some() {
+            } else if let Some(&index) = changes.get(&name) {
+                redefined.insert(index);
+                drafts.push(self.draft(clauses[index], false)?);
+            } else {
+                let mut column = self.convert(old)?;
+                if let Some((_, new_name)) = renames.remove(&name) {
+                    column.name.clone_from(new_name);
+                }
+                drafts.push(Draft { name: folded(&column.name), column, key_name: name.into_owned(), is_new: false });
+            }
+        }
+        let unmatched = drops.into_values().chain(renames.into_values().map(|(old, _)| old));
+        match unmatched.filter(|old| !old.if_exists).map(|old| &old.name).min() {
+            Some(name) => Err(Fault::NoColumn(name.clone())),
+            None => Ok((drafts, redefined)),
+        }
+    }
+
+    fn draft(&self, clause: &ColumnClause, is_new: bool) -> Result<Draft> {
+        let column = self.define(&clause.definition)?;
+        let key_name = folded(clause.replaces.as_ref().unwrap_or(&column.name));
+        Ok(Draft { name: folded(&column.name), column, key_name, is_new })
+    }
+
+    fn define(&self, definition: &Definition) -> Result<Column> {
+        let mut column = definition.column.clone();
+        let is_text_json = column.kind == ColumnType::Json && self.flavor == Flavor::MariaDb;
+        if !(column.kind.is_string() || column.kind.has_labels() || is_text_json) {
+            return Ok(column);
+        }
+        let own = definition.charset.as_ref().or(self.default_charset.as_ref());
+        let is_binary = own.is_some_and(|named| named.charset == Charset::Binary);
+        let charset = if is_binary { own } else { self.forced_charset.as_ref().or(own) };
+        let labels = definition.labels.iter().map(|label| label_text(label, charset.map(|named| named.charset)));
+        column.labels = labels.collect::<Option<_>>().ok_or_else(|| Fault::LabelsNeedCharset(column.name.clone()))?;
+        if let Some(named) = charset {
+            self.give_charset(&mut column, named, definition.blob_length);
+        }
+        Ok(column)
+    }
+
+    /// An old column under `CONVERT TO`.
+    fn convert(&self, old: &Column) -> Result<Column> {
+        let mut column = old.clone();
+        let Some(new) = &self.forced_charset else { return Ok(column) };
+        match old.charset {
+            Some(Charset::Binary) => {}
+            Some(charset) => {
+                // The servers keep the bytes of labels, and read them in the new charset.
+                column.labels =
+                    old.labels.iter().map(|label| new.charset.decode(&charset.encode(label)).into()).collect();
+                let bytes_max = old.kind.blob_length_bytes().map(|length_bytes| (1_u64 << (8 * length_bytes)) - 1);
+                self.give_charset(&mut column, new, bytes_max.map(|bytes| bytes / u64::from(charset.max_char_bytes())));
+            }
+            // Its charset might be binary, which would stay.
+            None if old.kind.is_string() || old.kind.has_labels() => {
+                return Err(Fault::UnknownCharset("DEFAULT".into()));
+            }
+            None => {}
+        }
+        Ok(column)
+    }
+
+    /// Sets the charset, and picks the TEXT type that holds `blob_length` characters of it, or a VARCHAR too long.
+    fn give_charset(&self, column: &mut Column, named: &NamedCharset, blob_length: Option<u64>) {
+        let bytes = |characters: u64| characters.saturating_mul(named.charset.max_char_bytes().into());
+        let varchar_bytes_max = if self.flavor == Flavor::MariaDb { 65_532 } else { 65_535 };
+        let too_long = column.length.map(u64::from).filter(|&length| bytes(length) > varchar_bytes_max);
+        if let Some(characters) = blob_length.or(too_long) {
+            column.kind = ColumnType::text_for(bytes(characters));
+            column.length = None;
+        }
+        column.set_charset(named.clone());
+    }
+
+    fn primary_key(&self, drafts: &[Draft]) -> Result<Vec<usize>> {
+        let had_key = !self.old.primary_key.is_empty();
+        if let Some(key) = self.clauses.primary_keys.iter().find(|key| !(key.if_not_exists && had_key)) {
+            let mut parts = Vec::new();
+            for part in &key.parts {
+                match &self.clauses.period {
+                    Some((name, bounds)) if fold_case(name) == fold_case(part) => {
+                        parts.extend(bounds.iter().rev().take(2))
+                    }
+                    _ => parts.push(part),
+                }
+            }
+            return parts.into_iter().map(|part| position(drafts, part)).collect();
+        }
+        let kept = self.old.key_columns().filter(|_| !self.clauses.drops_primary_key);
+        Ok(kept.filter_map(|old| drafts.iter().position(|draft| draft.key_name == fold_case(&old.name))).collect())
+    }
+}
+
+/// The label as the column stores it. `None` if that depends on a charset that is not known.
+fn label_text(label: &Label, charset: Option<Charset>) -> Option<String> {
+    let text = match (label, charset) {
+        (Label::Text(text), Some(Charset::Binary)) => return Some(text.clone()),
+        (Label::Bytes(bytes), Some(Charset::Binary)) => return Some(Charset::Binary.decode(bytes).into()),
+        (Label::Text(text), Some(charset)) => charset.decode(&charset.encode(text)).into_owned(),
+        (Label::Bytes(bytes), Some(charset)) => charset.decode(bytes).into_owned(),
+        (Label::Text(text), None) => text.clone(),
+        (Label::Bytes(_), None) => return None,
+    };
+    Some(text.trim_end_matches(' ').to_owned())
+}

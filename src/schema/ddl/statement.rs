@@ -1,0 +1,174 @@
+//! Tells what kind of statement this is, and reads the short kinds.
+
+use super::parser::Parser;
+use super::syntax::{Action, Alter, Body, CharsetChoice, Clauses, Ddl, Existing, Fault, Object};
+use super::{Result, Session, Statement, alter, dml, table};
+use crate::charset::Charset;
+use crate::schema::NamedCharset;
+
+pub fn parse(parser: &mut Parser<'_>) -> Result<Statement> {
+    while parser.eat("SET STATEMENT") {
+        while !parser.at_end() && !parser.eat("FOR") {
+            parser.skip()?;
+        }
+    }
+    let action = if parser.eat("CREATE") {
+        create(parser)?
+    } else if parser.eat("ALTER") {
+        alter(parser)?
+    } else if parser.eat("DROP") {
+        drop(parser)?
+    } else if parser.eat_any(&["RENAME TABLE", "RENAME TABLES"]) {
+        Some(rename(parser)?)
+    } else if parser.eat_any(&["TRUNCATE TABLE", "TRUNCATE"]) {
+        return parser.table_name().map(Statement::Truncate);
+    } else {
+        return Ok(dml::parse(parser));
+    };
+    Ok(match action {
+        Some(Action::CreateTable { name, body: Err(Fault::ColumnsFromQuery), .. }) => {
+            Statement::Dml { tables: vec![name], creates: true }
+        }
+        Some(action) => {
+            Statement::Ddl(Ddl { action, flavor: parser.session.flavor, thread_id: parser.session.thread_id })
+        }
+        None => Statement::Other,
+    })
+}
+
+fn create(parser: &mut Parser<'_>) -> Result<Option<Action>> {
+    let replaces = parser.eat("OR REPLACE");
+    let existing = |parser: &mut Parser<'_>| match parser.eat("IF NOT EXISTS") {
+        true => Existing::Keep,
+        false if replaces => Existing::Replace,
+        false => Existing::Fail,
+    };
+    Ok(Some(if parser.eat_any(&["DATABASE", "SCHEMA"]) {
+        let (existing, name) = (existing(parser), parser.name()?);
+        let charset = database_charset(parser).unwrap_or_else(|| server_charset(parser.session));
+        Action::CreateDatabase { name, existing, charset }
+    } else if parser.eat_any(&["TABLE", "EXTERNAL TABLE"]) {
+        let (existing, name) = (existing(parser), parser.table_name()?);
+        Action::CreateTable { name, existing, body: table::body(parser) }
+    } else if parser.eat("SEQUENCE") {
+        let (existing, name) = (existing(parser), parser.table_name()?);
+        let clauses = Clauses { sequence: Some(true), ..Clauses::default() };
+        Action::CreateTable { name, existing, body: Ok(Body::Clauses(Box::new(clauses))) }
+    } else if parser.eat_any(&["TEMPORARY TABLE", "TEMPORARY SEQUENCE"]) {
+        existing(parser);
+        Action::CreateTemporary(parser.table_name()?)
+    } else if parser.session.is_mariadb() && parser.eat("UNIQUE INDEX") {
+        return index_on(parser, Clauses { adds_unique_key: true, ..Clauses::default() }).map(Some);
+    } else if reaches_view(parser)? {
+        let (existing, name) = (existing(parser), parser.table_name()?);
+        Action::CreateView { name, existing }
+    } else {
+        return Ok(None);
+    }))
+}
+
+/// Steps over what can stand between `CREATE` and `VIEW`.
+fn reaches_view(parser: &mut Parser<'_>) -> Result<bool> {
+    loop {
+        if parser.eat_any(&["ALGORITHM", "DEFINER", "SQL SECURITY"]) || parser.at_symbol(b'@') {
+            parser.skip_value()?;
+        } else if parser.at_symbol(b'(') {
+            parser.skip()?;
+        } else if !parser.eat_any(&["JSON", "RELATIONAL", "DUALITY", "MATERIALIZED"]) {
+            return Ok(parser.eat("VIEW"));
+        }
+    }
+}
+
+fn alter(parser: &mut Parser<'_>) -> Result<Option<Action>> {
+    while parser.eat_any(&["ONLINE", "OFFLINE", "IGNORE"]) {}
+    if parser.eat("TABLE") {
+        return Ok(Some(Action::Alter(Box::new(alter::parse(parser)?))));
+    }
+    if !parser.eat_any(&["DATABASE", "SCHEMA"]) {
+        return Ok(None);
+    }
+    let name = if at_database_option(parser) { parser.session.database.to_owned() } else { parser.name()? };
+    Ok(Some(Action::AlterDatabase { name, charset: database_charset(parser) }))
+}
+
+/// `ALTER DATABASE` may leave the name out, and a database may be called `charset`.
+fn at_database_option(parser: &Parser<'_>) -> bool {
+    const RESERVED: &[&str] = &["DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ"];
+    const UNRESERVED: &[&str] = &["CHARSET", "COMMENT", "ENCRYPTION"];
+    let mut ahead = parser.clone();
+    if ahead.eat_any(UNRESERVED) {
+        return !ahead.at_any(RESERVED) && !ahead.at_any(UNRESERVED);
+    }
+    parser.at_any(RESERVED)
+}
+
+/// `None` if the options name no charset; `Some(None)` if they name one that we cannot know.
+fn database_charset(parser: &mut Parser<'_>) -> Option<Option<NamedCharset>> {
+    let mut choice = None;
+    while !parser.at_end() {
+        match table::charset_option(parser, &mut choice) {
+            Ok(true) => {}
+            Ok(false) => std::mem::drop(parser.advance()),
+            Err(_) => return Some(None),
+        }
+    }
+    choice.map(|choice| match choice {
+        CharsetChoice::Named(named) => Some(named),
+        CharsetChoice::Inherited | CharsetChoice::OfDatabase(_) => server_charset(parser.session),
+    })
+}
+
+fn server_charset(session: &Session<'_>) -> Option<NamedCharset> {
+    match session.server_charset? {
+        Charset::Utf8mb3 if session.server_version < 80000 => NamedCharset::from_name("utf8"),
+        charset => Some(charset.into()),
+    }
+}
+
+fn drop(parser: &mut Parser<'_>) -> Result<Option<Action>> {
+    if parser.eat_any(&["DATABASE", "SCHEMA"]) {
+        let if_exists = parser.eat("IF EXISTS");
+        return Ok(Some(Action::DropDatabase { name: parser.name()?, if_exists }));
+    }
+    if parser.eat("INDEX") {
+        parser.eat("IF EXISTS");
+        let clauses = Clauses { drops_primary_key: true, ..Clauses::default() };
+        return parser.name()?.eq_ignore_ascii_case("PRIMARY").then(|| index_on(parser, clauses)).transpose();
+    }
+    let temporary = parser.eat("TEMPORARY");
+    let object = if parser.eat_any(&["TABLE", "TABLES"]) {
+        Object::Table
+    } else if parser.eat("VIEW") {
+        Object::View
+    } else if parser.eat("SEQUENCE") {
+        Object::Sequence
+    } else {
+        return Ok(None);
+    };
+    let (if_exists, names) = (parser.eat("IF EXISTS"), parser.table_names()?);
+    Ok(Some(if temporary { Action::DropTemporary(names) } else { Action::Drop { names, object, if_exists } }))
+}
+
+/// The rest of `CREATE INDEX` or `DROP INDEX`, as the `ALTER TABLE` that it amounts to.
+fn index_on(parser: &mut Parser<'_>, clauses: Clauses) -> Result<Action> {
+    while !parser.at_end() && !parser.eat("ON") {
+        parser.skip()?;
+    }
+    let alter = Alter { announced: false, clauses: Ok(clauses), ..Alter::new(parser.table_name()?) };
+    Ok(Action::Alter(Box::new(alter)))
+}
+
+fn rename(parser: &mut Parser<'_>) -> Result<Action> {
+    let if_exists = parser.eat("IF EXISTS");
+    let mut pairs = Vec::new();
+    loop {
+        let from = parser.table_name()?;
+        parser.skip_lock_wait();
+        parser.eat("TO");
+        pairs.push((from, parser.table_name()?));
+        if !parser.eat_symbol(b',') {
+            return Ok(Action::Rename { pairs, if_exists });
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! What a statement says, before any schema is consulted.
+
+use super::{COLUMNS_MAX, NESTING_MAX, Result, STATEMENT_BYTES_MAX};
+use crate::binlog::Flavor;
+use crate::schema::{Column, NamedCharset, TableName};
+
+/// Why a table could not be followed. It quotes names only: literals can be secrets.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("the statement is longer than {} MiB", STATEMENT_BYTES_MAX >> 20)]
+    TooLong,
+    #[error("the statement nests more than {NESTING_MAX} brackets")]
+    TooDeep,
+    #[error("the statement has more than {COLUMNS_MAX} columns")]
+    TooWide,
+    #[error("{0} was expected")]
+    Expected(&'static str),
+    #[error("`{0}` was expected")]
+    ExpectedSymbol(char),
+    #[error("the type {0} is not supported")]
+    UnknownType(String),
+    #[error("the charset or collation {0} is not supported")]
+    UnknownCharset(String),
+    #[error("the tracked table has no column {0}")]
+    NoColumn(String),
+    #[error("the tracked table already has a column {0}")]
+    RepeatedColumn(String),
+    #[error("the labels of {0} depend on a charset that is not known")]
+    LabelsNeedCharset(String),
+    #[error("the definition of {0} is not known")]
+    NoTable(TableName),
+    #[error("the statement does not list the columns")]
+    ColumnsFromQuery,
+}
+
+/// A statement for [`Schema::follow`](crate::schema::Schema::follow).
+#[derive(Debug)]
+pub struct Ddl {
+    pub(super) action: Action,
+    pub(super) flavor: Flavor,
+    pub(super) thread_id: u32,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    CreateDatabase {
+        name: String,
+        existing: Existing,
+        charset: Option<NamedCharset>,
+    },
+    /// The outer `None` leaves the charset as it is.
+    AlterDatabase {
+        name: String,
+        charset: Option<Option<NamedCharset>>,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+    },
+    CreateTable {
+        name: TableName,
+        existing: Existing,
+        body: Result<Body>,
+    },
+    CreateView {
+        name: TableName,
+        existing: Existing,
+    },
+    CreateTemporary(TableName),
+    Alter(Box<Alter>),
+    Rename {
+        pairs: Vec<(TableName, TableName)>,
+        if_exists: bool,
+    },
+    Drop {
+        names: Vec<TableName>,
+        object: Object,
+        if_exists: bool,
+    },
+    DropTemporary(Vec<TableName>),
+}
+
+/// What a `CREATE` does where the name is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Existing {
+    Fail,
+    Keep,
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Object {
+    Table,
+    View,
+    Sequence,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    /// Applied to a table with no columns.
+    Clauses(Box<Clauses>),
+    Like(TableName),
+}
+
+#[derive(Debug)]
+pub struct Alter {
+    pub name: TableName,
+    pub if_exists: bool,
+    /// `CREATE INDEX` and `DROP INDEX` give no message.
+    pub announced: bool,
+    pub clauses: Result<Clauses>,
+    pub new_name: Option<TableName>,
+    /// Rows come or go with no row events.
+    pub moves_rows: bool,
+    pub partner: Option<Partner>,
+}
+
+/// The other table of a partition clause.
+#[derive(Debug)]
+pub enum Partner {
+    Exchanged(TableName),
+    /// MariaDB's `CONVERT PARTITION … TO TABLE`.
+    SplitOff(TableName),
+    /// MariaDB's `CONVERT TABLE … TO PARTITION`.
+    Absorbed(TableName),
+}
+
+impl Alter {
+    pub fn new(name: TableName) -> Self {
+        let clauses = Ok(Clauses::default());
+        Self { name, if_exists: false, announced: true, clauses, new_name: None, moves_rows: false, partner: None }
+    }
+
+    pub fn touches(&self) -> Vec<TableName> {
+        let redefines = self.new_name.is_some() || !self.clauses.as_ref().is_ok_and(Clauses::leave_definition);
+        let partner = match &self.partner {
+            Some(Partner::SplitOff(name) | Partner::Absorbed(name)) => Some(name),
+            Some(Partner::Exchanged(_)) | None => None,
+        };
+        redefines.then_some(&self.name).into_iter().chain(&self.new_name).chain(partner).cloned().collect()
+    }
+}
+
+/// All that one `CREATE TABLE` or `ALTER TABLE` says about columns, charset and key, sorted as the server sorts it.
+#[derive(Debug, Default)]
+pub struct Clauses {
+    /// Added and redefined columns, in the order of the statement.
+    pub columns: Vec<ColumnClause>,
+    pub drops: Vec<ColumnReference>,
+    pub renames: Vec<(ColumnReference, String)>,
+    pub drops_primary_key: bool,
+    pub primary_keys: Vec<PrimaryKey>,
+    pub adds_unique_key: bool,
+    /// MariaDB's `PERIOD FOR name (start, end)`.
+    pub period: Option<(String, Vec<String>)>,
+    pub charset: Option<CharsetChoice>,
+    pub convert_to: Option<CharsetChoice>,
+    pub versioned: Option<bool>,
+    pub sequence: Option<bool>,
+}
+
+impl Clauses {
+    pub fn column_clause_count(&self) -> usize {
+        self.columns.len() + self.drops.len() + self.renames.len()
+    }
+
+    pub fn leave_definition(&self) -> bool {
+        self.column_clause_count() == 0
+            && (!self.drops_primary_key && self.primary_keys.is_empty())
+            && (self.charset.is_none() && self.convert_to.is_none())
+            && (self.versioned.is_none() && self.sequence.is_none())
+    }
+}
+
+#[derive(Debug)]
+pub struct ColumnReference {
+    pub name: String,
+    pub if_exists: bool,
+}
+
+#[derive(Debug)]
+pub struct PrimaryKey {
+    pub parts: Vec<String>,
+    pub if_not_exists: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum CharsetChoice {
+    Named(NamedCharset),
+    /// `DEFAULT`: that of the table's database.
+    Inherited,
+    /// `DEFAULT`, where it means that of the session's database.
+    OfDatabase(String),
+}
+
+#[derive(Debug)]
+pub struct ColumnClause {
+    /// The column that `CHANGE` or `MODIFY` redefines.
+    pub replaces: Option<String>,
+    /// `IF EXISTS` with `replaces`, else `IF NOT EXISTS`.
+    pub conditional: bool,
+    pub definition: Definition,
+    pub place: Option<Place>,
+}
+
+#[derive(Debug)]
+pub enum Place {
+    First,
+    After(String),
+}
+
+/// A column, less what depends on its charset.
+#[derive(Debug)]
+pub struct Definition {
+    pub column: Column,
+    pub charset: Option<NamedCharset>,
+    /// The characters of `TEXT(n)` or `BLOB(n)`.
+    pub blob_length: Option<u64>,
+    pub labels: Vec<Label>,
+}
+
+#[derive(Debug)]
+pub enum Label {
+    Text(String),
+    /// In the column's charset.
+    Bytes(Vec<u8>),
+}
