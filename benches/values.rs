@@ -9,6 +9,7 @@ use heaviside::charset::Charset;
 use heaviside::schema::{Column, ColumnType as Type};
 use heaviside::value::{Codec, apply_json_diffs};
 
+const BATCH_BYTES: usize = 64 << 10;
 const BLOB: Storage = Storage::Blob { length_bytes: 4, compressed: false };
 
 /// `{"sku": "c4ca…849b", "gift": {"to": null, "wrap": false}, "price": 0.25, "sizes": [1, 1, "XL"]}`
@@ -22,7 +23,10 @@ fn bench(criterion: &mut Criterion, name: &str, storage: Storage, column: &Colum
     let mut out = Vec::new();
     criterion.bench_function(name, |bencher| {
         bencher.iter(|| {
-            out.clear();
+            // As in a batch, values land at every alignment.
+            if out.len() > BATCH_BYTES {
+                out.clear();
+            }
             black_box(&codec).write(black_box(bytes), black_box(&mut out)).unwrap();
         });
     });

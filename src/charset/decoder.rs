@@ -49,7 +49,7 @@ impl Decoder {
     /// # Panics
     ///
     /// If `bytes` is empty.
-    #[inline]
+    #[inline(always)]
     pub fn first_char(self, bytes: &[u8]) -> (char, usize) {
         assert!(!bytes.is_empty());
         match self.table {

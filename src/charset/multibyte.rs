@@ -3,7 +3,7 @@
 use super::Charset;
 
 /// The bytes in the first code, assigned or not. A byte that starts no well-formed code stands alone.
-#[inline]
+#[inline(always)]
 pub(super) fn code_len(charset: Charset, bytes: &[u8]) -> usize {
     use Charset::{Big5, Cp932, Eucjpms, Euckr, Gb2312, Gb18030, Gbk, Sjis, Ujis};
     match (charset, bytes) {

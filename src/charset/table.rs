@@ -97,17 +97,19 @@ impl Table {
     }
 
     /// The first character of `bytes`, which must not be empty, and its length.
-    #[inline]
+    #[inline(always)]
     pub(super) fn first_char(&self, bytes: &[u8]) -> (char, usize) {
-        let len = multibyte::code_len(self.charset, bytes);
+        let len = if self.two_bytes.is_empty() { 1 } else { multibyte::code_len(self.charset, bytes) };
         let char = match &bytes[..len] {
             &[byte] => self.one_byte[usize::from(byte)],
             &[lead, trail] => self.two_bytes[usize::from(u16::from_be_bytes([lead, trail])) - TWO_BYTE_CODES as usize],
-            code => find(&self.longer, code_number(code), |run| (run.code, run.char))
-                .and_then(char::from_u32)
-                .unwrap_or(UNKNOWN),
+            code => self.char_of_longer(code).unwrap_or(UNKNOWN),
         };
         (char, len)
+    }
+
+    fn char_of_longer(&self, code: &[u8]) -> Option<char> {
+        char::from_u32(find(&self.longer, code_number(code), |run| (run.code, run.char))?)
     }
 
     pub(super) fn encode(&self, text: &str) -> Vec<u8> {

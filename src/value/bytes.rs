@@ -2,24 +2,32 @@
 
 use base64_simd::STANDARD;
 
-#[inline]
-pub(super) fn big_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+/// Of at most eight bytes. Two loads that may overlap cover any length, with no loop.
+#[inline(always)]
+pub(super) fn little_endian(bytes: &[u8]) -> u64 {
+    debug_assert!(bytes.len() <= 8);
+    if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (bytes.len() - 4))
+    } else if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        u64::from(u16::from_le_bytes(low)) | u64::from(u16::from_le_bytes(high)) << (8 * (bytes.len() - 2))
+    } else {
+        bytes.first().map_or(0, |&byte| byte.into())
+    }
 }
 
-#[inline]
-pub(super) fn little_endian(bytes: &[u8]) -> u64 {
-    match *bytes {
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-        _ => bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)),
-    }
+#[inline(always)]
+pub(super) fn big_endian(bytes: &[u8]) -> u64 {
+    little_endian(bytes).swap_bytes().wrapping_shr(unused_bits(bytes))
 }
 
 #[inline]
 pub(super) fn signed_little_endian(bytes: &[u8]) -> i64 {
-    let unused_bits = 64_u32.wrapping_sub(8 * bytes.len() as u32);
-    little_endian(bytes).cast_signed().wrapping_shl(unused_bits).wrapping_shr(unused_bits)
+    little_endian(bytes).cast_signed().wrapping_shl(unused_bits(bytes)).wrapping_shr(unused_bits(bytes))
+}
+
+#[inline(always)]
+fn unused_bits(bytes: &[u8]) -> u32 {
+    64 - 8 * bytes.len() as u32
 }
 
 /// Puts back the trailing zeros that the binlog leaves out. `None` if there are too many bytes.

@@ -74,7 +74,7 @@ impl Codec {
             Storage::Char { .. } | Storage::VarChar { .. } | Storage::Blob { .. } => string_kind(storage, column)?,
             Storage::Json { .. } => (column.kind == ColumnType::Json).then_some(Kind::Variable(Variable::BinaryJson)),
             Storage::Vector { .. } => (column.kind == ColumnType::Vector).then_some(Kind::Variable(Variable::Vector)),
-            Storage::Geometry { .. } => is_spatial(column.kind).then_some(Kind::Variable(Variable::Geometry)),
+            Storage::Geometry { .. } => column.kind.is_geometry().then_some(Kind::Variable(Variable::Geometry)),
             _ => Fixed::new(storage, column).and_then(|kind| match storage.width() {
                 Width::Fixed(len) => Some(Kind::Fixed { len, kind }),
                 Width::Prefixed(_) => None,
@@ -227,8 +227,7 @@ impl Variable {
 }
 
 fn integer_kind(len: u8, column: &Column) -> Option<Kind> {
-    use ColumnType::{BigInt, Int, MediumInt, SmallInt, TinyInt};
-    let fits = matches!((column.kind, len), (TinyInt, 1) | (SmallInt, 2) | (MediumInt, 3) | (Int, 4) | (BigInt, 8));
+    let fits = column.kind.integer_bytes() == Some(len);
     fits.then_some(if column.unsigned { Kind::Unsigned { len } } else { Kind::Signed { len } })
 }
 
@@ -256,14 +255,6 @@ fn string_kind(storage: Storage, column: &Column) -> Result<Option<Kind>, ValueE
         _ if column.kind == Json => Some(Kind::Variable(Variable::TextJson(charset))),
         _ => Some(Kind::Text(Decoder::new(charset))),
     })
-}
-
-fn is_spatial(kind: ColumnType) -> bool {
-    use ColumnType::*;
-    matches!(
-        kind,
-        Geometry | Point | LineString | Polygon | MultiPoint | MultiLineString | MultiPolygon | GeometryCollection
-    )
 }
 
 #[inline]

@@ -85,7 +85,7 @@ impl<'a> Groups<'a> {
         self.inversion != 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, digits: usize) -> Result<u32, ValueError> {
         let len = digits.div_ceil(2).min(4);
         let stored = big_endian(self.rest.split_off(..len).ok_or(MALFORMED)?) as u32;

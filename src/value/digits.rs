@@ -18,10 +18,21 @@ fn spread(number: u64) -> u64 {
     tens | ((twos - tens * 10) << 8)
 }
 
-/// The digits of a number below 10^8, with leading zeros.
-#[inline]
-pub(super) fn eight_digits(number: u32) -> [u8; 8] {
-    (spread(number.into()) | ASCII_ZEROS).to_le_bytes()
+/// The two digits of a number below 100.
+#[inline(always)]
+pub(super) fn pair(number: u64) -> [u8; 2] {
+    // A power of two in length, so that the mask makes a bounds check needless.
+    static PAIRS: [[u8; 2]; 128] = {
+        let mut pairs = [[0; 2]; 128];
+        let mut number = 0;
+        while number < 100 {
+            pairs[number as usize] = [b'0' + number / 10, b'0' + number % 10];
+            number += 1;
+        }
+        pairs
+    };
+    debug_assert!(number < 100);
+    PAIRS[number as usize % PAIRS.len()]
 }
 
 #[inline]
@@ -61,11 +72,12 @@ pub(super) fn write_signed(number: i64, out: &mut Vec<u8>) {
 }
 
 /// Appends exactly `width` digits, 1 to 9, of a number that fits in them.
-#[inline]
+#[inline(always)]
 pub(super) fn write_padded(number: u32, width: usize, out: &mut Vec<u8>) {
-    let number = u64::from(number);
+    let mut number = u64::from(number);
     if width == 9 {
         out.push(b'0' + (number / EIGHT_DIGITS) as u8);
+        number %= EIGHT_DIGITS;
     }
-    push_last_digits(spread(number % EIGHT_DIGITS), width.min(8), out);
+    push_last_digits(spread(number), width.min(8), out);
 }

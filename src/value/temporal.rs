@@ -5,7 +5,7 @@
 
 use super::ValueError;
 use super::bytes::{big_endian, little_endian, signed_little_endian};
-use super::digits::{POWERS_OF_TEN, eight_digits, write_padded, write_unsigned};
+use super::digits::{POWERS_OF_TEN, pair, write_unsigned};
 
 const MALFORMED: ValueError = ValueError::Malformed("date or time");
 const MICROS_PER_SECOND: u64 = 1_000_000;
@@ -49,14 +49,13 @@ impl Date {
         self == Self::default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, out: &mut Vec<u8>) -> Result<(), ValueError> {
         if self.year > 9999 || self.month > 12 || self.day > 31 {
             return Err(MALFORMED);
         }
-        let [y1, y2, y3, y4, m1, m2, d1, d2] = eight_digits((self.year * 10_000 + self.month * 100 + self.day) as u32);
-        out.extend_from_slice(&[y1, y2, y3, y4, b'-', m1, m2, b'-']);
-        out.extend_from_slice(&[d1, d2]);
+        let fields = [(0, self.year / 100), (2, self.year % 100), (5, self.month), (8, self.day)];
+        write_pairs(b"YYYY-MM-DD", fields, out);
         Ok(())
     }
 }
@@ -115,7 +114,7 @@ impl Time {
         Self { is_negative: false, hour: seconds / 3600, minute: seconds / 60 % 60, second: seconds % 60, micros }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, digits: u8, out: &mut Vec<u8>) -> Result<(), ValueError> {
         if self.minute > 59 || self.second > 59 || self.micros >= MICROS_PER_SECOND {
             return Err(MALFORMED);
@@ -126,12 +125,10 @@ impl Time {
         if self.hour >= 100 {
             write_unsigned(self.hour / 100, out);
         }
-        let number = self.hour % 100 * 10_000 + self.minute * 100 + self.second;
-        let [_, _, h1, h2, m1, m2, s1, s2] = eight_digits(number as u32);
-        out.extend_from_slice(&[h1, h2, b':', m1, m2, b':', s1, s2]);
+        write_pairs(b"hh:mm:ss", [(0, self.hour % 100), (3, self.minute), (6, self.second)], out);
         if digits > 0 {
-            out.push(b'.');
-            write_padded(self.micros as u32, FRACTION_DIGITS_MAX.into(), out);
+            let micros = self.micros;
+            write_pairs(b".ffffff", [(1, micros / 10_000), (3, micros / 100 % 100), (5, micros % 100)], out);
             out.truncate(out.len() - usize::from(FRACTION_DIGITS_MAX - digits));
         }
         Ok(())
@@ -196,11 +193,21 @@ impl DateTime {
         self == Self::default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, digits: u8, out: &mut Vec<u8>) -> Result<(), ValueError> {
         self.date.write(out)?;
         out.push(b' ');
         self.time.write(digits, out)
+    }
+}
+
+/// Appends `layout`, with two digits at each of the given places.
+#[inline(always)]
+fn write_pairs<const LEN: usize, const N: usize>(layout: &[u8; LEN], fields: [(usize, u64); N], out: &mut Vec<u8>) {
+    out.extend_from_slice(layout);
+    let text: &mut [u8; LEN] = out.last_chunk_mut().expect("just appended");
+    for (place, number) in fields {
+        text[place..place + 2].copy_from_slice(&pair(number));
     }
 }
 

@@ -9,7 +9,6 @@ mod plain;
 #[cfg(test)]
 mod tests;
 
-use super::bytes::push_prefix;
 use crate::charset::Decoder;
 use plain::{Ceiling, copy_plain};
 
@@ -80,17 +79,25 @@ fn write_decoded(mut rest: &[u8], decoder: Decoder, style: Style, out: &mut Vec<
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_char(char: char, style: Style, out: &mut Vec<u8>) {
-    if char.is_ascii() {
-        write_ascii(char as u8, style, out);
-    } else if style == Style::Row && char.len_utf16() == 2 {
-        char.encode_utf16(&mut [0; 2]).iter().for_each(|&unit| write_unit(unit, style, out));
-    } else {
-        let mut bytes = [0; 4];
-        let len = char.encode_utf8(&mut bytes).len();
-        push_prefix(bytes, len, out);
+    // An arm for each length makes every copy one of fixed size.
+    match char.len_utf8() {
+        1 => write_ascii(char as u8, style, out),
+        2 => write_encoded::<2>(char, out),
+        3 => write_encoded::<3>(char, out),
+        _ if style == Style::Row => {
+            char.encode_utf16(&mut [0; 2]).iter().for_each(|&unit| write_unit(unit, style, out))
+        }
+        _ => write_encoded::<4>(char, out),
     }
+}
+
+#[inline(always)]
+fn write_encoded<const LEN: usize>(char: char, out: &mut Vec<u8>) {
+    let mut bytes = [0; LEN];
+    char.encode_utf8(&mut bytes);
+    out.extend_from_slice(&bytes);
 }
 
 #[inline]
