@@ -1,5 +1,6 @@
 //! Where events and definitions come from: a server's replication and SQL connections, and binlog files.
 
+mod capture;
 mod checks;
 mod connection;
 mod dump;
@@ -13,6 +14,7 @@ mod sql;
 mod tls;
 mod transport;
 
+pub use capture::{capture, capture_all};
 pub use checks::{cascading_tables, check_select, check_source};
 pub use connection::{Connection, Row};
 pub use dump::{Dump, DumpRequest, whole_event_packets_len};

@@ -3,3 +3,4 @@
 pub mod ddl_message;
 pub mod partition;
 pub mod rules;
+pub mod shape;

@@ -1,0 +1,160 @@
+//! One table, put together from rows of `information_schema` that come in any order.
+
+use super::super::{Row, SourceError, quote_name};
+use crate::charset::Charset;
+use crate::schema::{Column, ColumnType, Entry, NamedCharset, Period, Table, TableName, ddl};
+
+/// The fields of every row begin after the names of the database and the table.
+#[derive(Default)]
+pub struct Draft {
+    table_type: Option<String>,
+    charset: Option<NamedCharset>,
+    /// With their positions.
+    columns: Vec<(u32, Column)>,
+    key_parts: Vec<(u32, String)>,
+    /// `COLUMN_KEY` says `PRI` of a unique key too, where there is no primary one.
+    expects_key: bool,
+    has_other_unique_key: bool,
+    fault: Option<String>,
+}
+
+impl Draft {
+    pub fn read_table(&mut self, row: &Row) -> Result<(), SourceError> {
+        self.table_type = Some(row.text(2)?.to_owned());
+        self.charset = row.optional_text(3)?.and_then(NamedCharset::from_collation_name);
+        Ok(())
+    }
+
+    pub fn read_column(&mut self, row: &Row) -> Result<(), SourceError> {
+        if self.is_view() {
+            return Ok(());
+        }
+        self.expects_key |= row.bytes(6) == Some(b"PRI");
+        match column(row.text(3)?, row.bytes(4).unwrap_or_default(), row.optional_text(5)?) {
+            Ok(mut column) => {
+                column.period = match row.bytes(7) {
+                    Some(b"ROW START") => Some(Period::RowStart),
+                    Some(b"ROW END") => Some(Period::RowEnd),
+                    _ => None,
+                };
+                self.columns.push((row.parse(2)?, column));
+            }
+            Err(fault) => self.fault = Some(fault),
+        }
+        Ok(())
+    }
+
+    pub fn read_key_part(&mut self, row: &Row) -> Result<(), SourceError> {
+        match row.text(2)? {
+            "PRIMARY" => self.key_parts.push((row.parse(3)?, row.text(4)?.to_owned())),
+            _ => self.has_other_unique_key = true,
+        }
+        Ok(())
+    }
+
+    fn is_view(&self) -> bool {
+        self.table_type.as_ref().is_some_and(|kind| kind.ends_with("VIEW"))
+    }
+
+    /// Whether the table was in every listing that should have it.
+    pub fn is_whole(&self) -> bool {
+        let has_keys = !self.expects_key || !self.key_parts.is_empty() || self.has_other_unique_key;
+        self.is_view() || (self.table_type.is_some() && self.charset.is_some() && !self.columns.is_empty() && has_keys)
+    }
+
+    pub fn may_hold_json(&self) -> bool {
+        self.columns.iter().any(|(_, column)| column.kind == ColumnType::LongText)
+    }
+
+    /// MariaDB's JSON is a LONGTEXT with a check.
+    pub fn add_column_check(&mut self, clause: &str) {
+        for (_, column) in self.columns.iter_mut().filter(|(_, column)| column.kind == ColumnType::LongText) {
+            if clause == format!("json_valid({})", quote_name(&column.name)) {
+                column.kind = ColumnType::Json;
+            }
+        }
+    }
+
+    /// Asks `read` for the labels of each column whose printed ones cannot be trusted.
+    pub fn recover_labels(
+        &mut self,
+        mut read: impl FnMut(&Column) -> Result<Vec<String>, SourceError>,
+    ) -> Result<(), SourceError> {
+        for (_, column) in self.columns.iter_mut().filter(|(_, column)| has_garbled_labels(column)) {
+            match read(column) {
+                Ok(labels) => column.labels = labels,
+                Err(error) if error.code().is_none() || error.is_transient() => return Err(error),
+                Err(error) => {
+                    self.fault = Some(format!(
+                        "information_schema cannot print the labels of `{}`, and they could not be read otherwise: \
+                         {error}. On MySQL that takes CREATE TEMPORARY TABLES on `schema_database`",
+                        column.name
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, name: TableName, is_mariadb: bool) -> Entry {
+        match self.table_type.as_deref() {
+            _ if self.is_view() => Entry::View,
+            Some("SEQUENCE") => Table { sequence: true, ..Table::new(name, Vec::new()) }.into(),
+            _ => self.table(name, is_mariadb).map_or_else(|reason| Entry::Unknown { reason }, Entry::from),
+        }
+    }
+
+    fn table(mut self, name: TableName, is_mariadb: bool) -> Result<Table, String> {
+        let incomplete = || "the server did not show its whole definition".to_owned();
+        if let Some(fault) = self.fault.take().or_else(|| (!self.is_whole()).then(incomplete)) {
+            return Err(fault);
+        }
+        self.columns.sort_by_key(|(position, _)| *position);
+        self.key_parts.sort();
+        let mut columns: Vec<_> = self.columns.into_iter().map(|(_, column)| column).collect();
+        columns.shrink_to_fit();
+        let key = self.key_parts.iter().map(|(_, part)| columns.iter().position(|column| column.name == *part));
+        Ok(Table {
+            charset: self.charset,
+            primary_key: key.collect::<Option<_>>().ok_or_else(incomplete)?,
+            versioned: self.table_type.as_deref() == Some("SYSTEM VERSIONED"),
+            may_hash_keys: is_mariadb && self.has_other_unique_key,
+            ..Table::new(name, columns)
+        })
+    }
+}
+
+/// Takes a type such as `int(10) unsigned` or `enum('a','b')`.
+fn column(name: &str, column_type: &[u8], charset: Option<&str>) -> Result<Column, String> {
+    let text = String::from_utf8_lossy(column_type);
+    let mut words = text.split(['(', ')', ' ']);
+    let type_name = words.next().unwrap_or_default();
+    let kind = ColumnType::from_name(type_name).ok_or_else(|| format!("the type {type_name} is not supported"))?;
+    let mut column = Column::new(name, kind);
+    match kind.as_text() {
+        ColumnType::Char | ColumnType::VarChar => column.length = words.next().and_then(|size| size.parse().ok()),
+        ColumnType::Enum | ColumnType::Set => column.labels = ddl::parse_labels(column_type).unwrap_or_default(),
+        _ if kind.has_fraction() => {
+            column.fraction_digits = words.next().and_then(|size| size.parse().ok()).unwrap_or(0)
+        }
+        _ => column.unsigned = kind.integer_bytes().is_some() && words.any(|word| word == "unsigned"),
+    }
+    if kind.is_string() || kind.has_labels() {
+        let name = charset.unwrap_or("binary");
+        column
+            .set_charset(NamedCharset::from_name(name).ok_or_else(|| format!("the charset {name} is not supported"))?);
+    }
+    Ok(column)
+}
+
+/// `information_schema` is in three-byte UTF-8. It has `?` for a longer character, and mangles other bytes.
+fn has_garbled_labels(column: &Column) -> bool {
+    let any_label = |is_doubtful: fn(char) -> bool| column.labels.iter().any(|label| label.contains(is_doubtful));
+    match column.charset {
+        _ if !column.kind.has_labels() => false,
+        _ if column.labels.is_empty() => true,
+        Some(Charset::Binary) => any_label(|character| character == '?' || !character.is_ascii()),
+        Some(charset) => charset.max_char_bytes() == 4 && any_label(|character| character == '?'),
+        None => false,
+    }
+}

@@ -1,0 +1,109 @@
+//! A table as a table map with `binlog_row_metadata=FULL` describes it.
+//!
+//! The tracked table, if there is one, adds what the map cannot say: the default charset, MariaDB's own types and
+//! system versioning, and whether the map's key is a primary or only a unique one.
+
+use std::collections::HashMap;
+
+use super::{HIDDEN_PERIOD, KEY_HASH, Problem, fit};
+use crate::binlog::{Flavor, MappedColumn, Storage, TableMap};
+use crate::schema::{Column, ColumnType, Table, TableName};
+
+const SEQUENCE_BEGINNING: [&str; 3] = ["next_not_cached_value", "minimum_value", "maximum_value"];
+
+pub fn describe(known: Option<&Table>, map: &TableMap<'_>, flavor: Flavor) -> Result<Table, Problem> {
+    let name = known.map_or_else(|| TableName::new(map.database, map.table), |known| known.name.clone());
+    let mut table = Table::new(name, Vec::new());
+    if flavor == Flavor::MariaDb && known.is_none() && map.columns.iter().take(3).map(name_of).eq(SEQUENCE_BEGINNING) {
+        return Ok(Table { sequence: true, ..table });
+    }
+    let tracked: HashMap<_, _> =
+        known.iter().flat_map(|known| &known.columns).map(|it| (it.name.as_str(), it)).collect();
+    let mut visible = map.columns.as_slice();
+    if flavor == Flavor::MariaDb {
+        let is_hidden = |mapped: &MappedColumn<'_>| !tracked.contains_key(name_of(mapped));
+        while let [rest @ .., last] = visible
+            && (last.storage == KEY_HASH && name_of(last).starts_with("DB_ROW_HASH_") && is_hidden(last))
+        {
+            (visible, table.may_hash_keys) = (rest, true);
+        }
+        if let [rest @ .., start, end] = visible
+            && (name_of(start), name_of(end)) == ("row_start", "row_end")
+            && ([start.storage, end.storage] == HIDDEN_PERIOD && is_hidden(start) && is_hidden(end))
+        {
+            if !known.is_some_and(|known| known.versioned) && !map.primary_key.contains(&(rest.len() + 1)) {
+                return Err("the binlog does not say whether row_start and row_end belong to system versioning".into());
+            }
+            (visible, table.versioned) = (rest, true);
+        }
+    }
+    let columns = visible.iter().map(|mapped| column(tracked.get(name_of(mapped)).copied(), mapped, flavor));
+    table.columns = columns.collect::<Result<_, _>>()?;
+    table.primary_key = map.primary_key.iter().copied().filter(|&index| index < visible.len()).collect();
+    if let Some(known) = known {
+        table.charset.clone_from(&known.charset);
+        table.may_hash_keys |= known.may_hash_keys;
+        table.versioned |= table.row_end().is_some();
+        if known.primary_key.is_empty() && table.key_columns().all(|column| tracked.contains_key(column.name.as_str()))
+        {
+            table.primary_key.clear();
+        }
+    }
+    Ok(table)
+}
+
+fn name_of<'a>(mapped: &MappedColumn<'a>) -> &'a str {
+    mapped.name.unwrap_or_default()
+}
+
+fn column(tracked: Option<&Column>, mapped: &MappedColumn<'_>, flavor: Flavor) -> Result<Column, Problem> {
+    let charset = || {
+        let collation = mapped.collation.unwrap_or_default();
+        fit::charset(mapped, flavor)
+            .ok_or_else(|| format!("the collation number {collation} of `{}` is not supported", name_of(mapped)))
+    };
+    let has_charset =
+        |column: &Column| column.charset.is_some() || !(column.kind.is_string() || column.kind.has_labels());
+    let mut column = match tracked.filter(|column| has_charset(column) && fit::fits(column, mapped, flavor)) {
+        Some(column) => column.clone(),
+        None => {
+            let mut column = bare_column(mapped, flavor)?;
+            if !has_charset(&column) {
+                let charset = charset()?;
+                column.set_charset(charset.into());
+                column.length = column.length.map(|bytes| bytes / u32::from(charset.max_char_bytes()));
+            }
+            if column.kind == ColumnType::LongText && tracked.is_some_and(|column| column.kind == ColumnType::Json) {
+                column.kind = if flavor == Flavor::MariaDb { ColumnType::Json } else { ColumnType::LongText };
+            }
+            column
+        }
+    };
+    if let Some((labels, charset)) = mapped.labels.as_ref().zip(column.charset) {
+        column.labels = labels.iter().map(|label| charset.decode(label).into_owned()).collect();
+    }
+    Ok(column)
+}
+
+/// With no charset or labels, and its length in bytes.
+fn bare_column(mapped: &MappedColumn<'_>, flavor: Flavor) -> Result<Column, Problem> {
+    let mut column = Column::new(name_of(mapped), fit::kind(mapped));
+    let unsaid = |what| format!("the binlog does not give the {what} of `{}`", name_of(mapped));
+    match mapped.storage {
+        Storage::Integer { .. } => column.unsigned = mapped.unsigned.ok_or_else(|| unsaid("sign"))?,
+        Storage::Char { max_bytes } => column.length = Some(max_bytes.into()),
+        Storage::VarChar { max_bytes, compressed } => {
+            column.length = Some(max_bytes.saturating_sub(compressed.into()).into());
+        }
+        Storage::Time { digits } | Storage::DateTime { digits } | Storage::Timestamp { digits } => {
+            column.fraction_digits = digits;
+        }
+        Storage::OldTime { .. } | Storage::OldDateTime { .. } | Storage::OldTimestamp { .. }
+            if flavor == Flavor::MariaDb =>
+        {
+            return Err(unsaid("fraction digits"));
+        }
+        _ => {}
+    }
+    Ok(column)
+}
