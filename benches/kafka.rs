@@ -1,0 +1,104 @@
+//! The Kafka producer beside a loop over rdkafka's safe `send`, which copies each message.
+//!
+//! `KAFKA=127.0.0.1:9092 cargo bench --bench kafka` writes to that broker's topic `heaviside-bench`. Without the
+//! variable, librdkafka's mock cluster stands in. It reads CPU time from Linux's `/proc`: on a machine that also runs
+//! the broker, elapsed time says little about the client.
+
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use heaviside::producer::{self, Cancel, KafkaSettings, Message, MessageBatch, Placement, Receipt, Route, Settings};
+use rdkafka::ClientConfig;
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+
+const TOPIC: &str = "heaviside-bench";
+const VALUE_BYTES: usize = 300;
+const KEY_BYTES: usize = 50;
+const BATCH_MESSAGES: usize = 1000;
+/// Few enough that neither client's queue fills.
+const ROUND_BATCHES: usize = 50;
+const ROUNDS: usize = 51;
+
+fn round(partition_count: u32) -> Vec<MessageBatch> {
+    let message = |index: usize| Message {
+        value: index * VALUE_BYTES..(index + 1) * VALUE_BYTES,
+        key: index * KEY_BYTES..(index + 1) * KEY_BYTES,
+        dead_letter: 0..0,
+        route: 0,
+        placement: Placement::Partition(index as u32 % partition_count),
+    };
+    let batch = |_| MessageBatch {
+        lines: vec![b'v'; BATCH_MESSAGES * VALUE_BYTES],
+        extras: vec![b'k'; BATCH_MESSAGES * KEY_BYTES],
+        messages: (0..BATCH_MESSAGES).map(message).collect(),
+        routes: vec![Arc::new(Route { topic: TOPIC.into(), dead_letter_topic: None, origin: "d.t".into() })],
+    };
+    (0..ROUND_BATCHES).map(batch).collect()
+}
+
+fn in_batches(producer: &mut dyn producer::Producer, batches: Vec<MessageBatch>) {
+    let (sender, outcomes) = mpsc::channel();
+    for batch in batches {
+        let sender = sender.clone();
+        producer.send(batch, Receipt::new(move |outcome| sender.send(outcome).unwrap())).unwrap();
+    }
+    outcomes.iter().take(ROUND_BATCHES).for_each(Result::unwrap);
+}
+
+fn one_by_one(producer: &ThreadedProducer<DefaultProducerContext>, batches: Vec<MessageBatch>) {
+    for batch in batches {
+        for message in &batch.messages {
+            let Placement::Partition(partition) = message.placement else { unreachable!() };
+            let record = BaseRecord::to(TOPIC).partition(partition.cast_signed());
+            let record = record.key(&batch.extras[message.key.clone()]).payload(&batch.lines[message.value.clone()]);
+            producer.send(record).map_err(|(error, _)| error).unwrap();
+        }
+    }
+    // `flush` looks only every 100 ms.
+    while producer.in_flight_count() > 0 {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn main() {
+    let mock = MockCluster::new(1).unwrap();
+    let servers = std::env::var("KAFKA").unwrap_or_else(|_| mock.bootstrap_servers());
+    let settings = KafkaSettings::new(&[("bootstrap.servers", servers.as_str())].into(), TOPIC.into(), false).unwrap();
+    let mut ours = producer::open(&Settings::Kafka(settings), Cancel::default()).unwrap();
+    let partition_count = ours.partition_count(TOPIC).unwrap();
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", servers).set("enable.idempotence", "true").set("linger.ms", "0");
+    let safe = config.create().unwrap();
+
+    // The two take turns, so that a broker that is warming up, or a busy machine, slows both alike.
+    let rounds: Vec<_> = (0..ROUNDS)
+        .map(|_| {
+            let (first, second) = (round(partition_count), round(partition_count));
+            [measure(|| in_batches(&mut *ours, first)), measure(|| one_by_one(&safe, second))]
+        })
+        .collect();
+    println!("median ns per message: [CPU of the sending thread, CPU of the process, elapsed to the last ack]");
+    for (way, name) in ["in batches", "one by one"].into_iter().enumerate() {
+        let medians = [0, 1, 2].map(|clock| {
+            let mut times: Vec<_> = rounds.iter().map(|round| round[way][clock]).collect();
+            times.sort_unstable();
+            times[ROUNDS / 2].as_nanos() / (ROUND_BATCHES * BATCH_MESSAGES) as u128
+        });
+        println!("{name}: {medians:?}");
+    }
+}
+
+fn measure(work: impl FnOnce()) -> [Duration; 3] {
+    let cpu = |thread: PathBuf| {
+        let statistics = std::fs::read_to_string(thread.join("schedstat")).unwrap();
+        Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap())
+    };
+    let process_cpu =
+        || std::fs::read_dir("/proc/self/task").unwrap().map(|thread| cpu(thread.unwrap().path())).sum::<Duration>();
+    let (process, thread, started) = (process_cpu(), cpu("/proc/thread-self".into()), Instant::now());
+    work();
+    let elapsed = started.elapsed();
+    [cpu("/proc/thread-self".into()) - thread, process_cpu() - process, elapsed]
+}
