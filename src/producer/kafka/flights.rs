@@ -176,8 +176,9 @@ impl ProducerContext for Flights {
 
 impl ClientContext for Flights {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        // Connection failures and fatal errors reach the log by other ways.
-        let is_news = !matches!(facility, "FAIL" | "FATAL" | "ERROR" | "TERMINATE");
+        // Failures reach the log by other ways, if they last. The gapless setting is our choice, not the user's.
+        let is_news = !matches!(facility, "FAIL" | "FATAL" | "ERROR" | "GETPID" | "TERMINATE")
+            && !message.contains("enable.gapless.guarantee");
         if is_news && level as i32 <= RDKafkaLogLevel::Warning as i32 {
             tracing::warn!("Kafka client: {message}");
         } else {
