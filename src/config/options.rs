@@ -106,6 +106,9 @@ impl Options {
 
     pub(super) fn invalid_key(&self, key: &str, problem: impl Display) -> ConfigError {
         match self.setting(key) {
+            Some(setting) if setting.texts.concat().starts_with(['"', '\'']) => {
+                ConfigError(format!("{key} (set {}, with quotes that count as its text): {problem}", setting.origin))
+            }
             Some(setting) => ConfigError(format!("{key} (set {}): {problem}", setting.origin)),
             None => ConfigError(format!("{key}: {problem}")),
         }

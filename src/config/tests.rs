@@ -128,6 +128,11 @@ fn a_bad_value_is_named_with_its_origin() {
 }
 
 #[test]
+fn quotes_in_a_file_are_pointed_out() {
+    assert!(options("", "port='3306'").get(&PORT).unwrap_err().to_string().contains("with quotes"));
+}
+
+#[test]
 fn what_could_expose_data_is_never_ignored() {
     for line in [
         "filtr=exclude: d.t",

@@ -47,11 +47,14 @@ impl FromStr for ColumnPatterns {
 }
 
 fn name(text: &str) -> Result<(Pattern, &str), String> {
-    // Taken as part of the name, a quote would match nothing, and the column would be published.
+    // Taken as part of the name, a quote or a comment would match nothing, and the column would be published.
     if text.starts_with(['\'', '"', '`']) {
         return Err("names are written without quotes here".into());
     }
     let (name, rest) = text.split_once(',').unwrap_or((text, ""));
+    if name.contains(" # ") {
+        return Err("a comment needs a line of its own; if the name holds ` # `, write it as a /regex/".into());
+    }
     Ok((Pattern::Text(name.trim_end().into()), rest))
 }
 

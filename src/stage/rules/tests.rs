@@ -131,6 +131,7 @@ fn column_patterns_match_whole_names() {
     for name in ["Password", "password_hint", "api_token_at", "aux123", "axb", ""] {
         assert!(!patterns.matches(name), "{name}");
     }
+    assert!("pin # secret".parse::<ColumnPatterns>().is_err());
     assert!("/pin".parse::<ColumnPatterns>().is_err());
     assert!("\"pin,ssn\"".parse::<ColumnPatterns>().is_err());
 }
