@@ -4,11 +4,13 @@
 
 pub mod binlog;
 pub mod charset;
+pub mod checkpoint;
 pub mod config;
 pub mod interrupt;
 pub mod producer;
 pub mod schema;
 pub mod source;
 pub mod stage;
+pub mod state_tables;
 pub mod transaction;
 pub mod value;

@@ -70,6 +70,16 @@ impl GtidSet {
         }
     }
 
+    pub fn contains_all(&self, other: &Self) -> bool {
+        let covers = |origin, wanted: &Range<u64>| {
+            let ranges = self.origins.get(origin).map_or(&[][..], Vec::as_slice);
+            let candidate = ranges.get(ranges.partition_point(|range| range.end < wanted.end));
+            candidate.is_some_and(|range| range.start <= wanted.start)
+        };
+        other.origins.iter().all(|(origin, ranges)| ranges.iter().all(|range| covers(origin, range)))
+            && other.domains().all(|gtid| self.contains(&Gtid::MariaDb(gtid)))
+    }
+
     pub fn without(&self, other: &Self) -> Self {
         let mut rest = Self::default();
         for (&origin, ranges) in &self.origins {
@@ -185,6 +195,8 @@ mod tests {
             let rest = left.without(&right);
             let found: BTreeSet<u64> = (0..42).filter(|&number| rest.contains(&gtid(number))).collect();
             assert_eq!(found, &left_numbers - &right_numbers);
+            assert_eq!(right.contains_all(&left), rest.is_empty());
+            assert!(left.contains_all(&rest));
             assert_eq!(rest.to_string().parse(), Ok(rest));
         }
     }

@@ -79,7 +79,7 @@ impl Position {
     /// Whether all that precedes `other` precedes this too.
     pub fn has_reached(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self { gtids: Some(ours), .. }, Self { gtids: Some(theirs), .. }) => theirs.without(ours).is_empty(),
+            (Self { gtids: Some(ours), .. }, Self { gtids: Some(theirs), .. }) => ours.contains_all(theirs),
             (Self { file: Some(ours), .. }, Self { file: Some(theirs), .. }) => ours >= theirs,
             _ => false,
         }

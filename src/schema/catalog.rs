@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::{DatabaseDefinition, Entry, TableName, fold_case};
 
 /// One step from a schema to the next. `None` removes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Edit {
     Database { name: String, definition: Option<DatabaseDefinition> },
     Table { name: TableName, entry: Option<Entry> },

@@ -38,7 +38,10 @@ impl EventSource for FileReader {
             current.offset += run.bytes.len() as u64;
             return Ok(Some(run));
         }
-        let Some(path) = self.paths.next() else { return Ok(None) };
+        let Some(path) = self.paths.next() else {
+            // One more rotation shows up a transaction that the last file leaves open.
+            return Ok(self.current.take().map(|_| file_opening(&FilePosition::start_of("end"))));
+        };
         let file = open(&path).map_err(|cause| failed(&path, cause))?;
         let start = FilePosition::start_of(&path.file_name().unwrap_or_default().to_string_lossy());
         self.current = Some(OpenFile { path, file, offset: start.offset });

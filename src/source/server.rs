@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Connection, SourceError};
-use crate::binlog::{FilePosition, Flavor, GtidSet, MariaDbGtid};
+use super::{Connection, SourceError, quote_text};
+use crate::binlog::{FilePosition, Flavor, GtidSet, GtidSyntaxError, MariaDbGtid};
 
 /// Tells servers apart. File positions mean something only on the server that gave them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +103,18 @@ impl Connection {
         self.query_row("SELECT @@GLOBAL.gtid_executed")?.parse(0)
     }
 
+    /// MySQL: those, and the ones that are being committed, which a dump may have sent already.
+    pub fn logged_gtids(&mut self) -> Result<GtidSet, SourceError> {
+        // In this order, so that a commit between the two is not missed. Each owned GTID ends in `#` and a thread id.
+        let owned = self.query_row("SELECT @@GLOBAL.gtid_owned")?;
+        let parts = owned.text(0)?.split_inclusive([':', ',']).map(|part| match part.split_once('#') {
+            Some((number, rest)) => [number, rest.trim_start_matches(|c: char| c.is_ascii_digit())].concat(),
+            None => part.into(),
+        });
+        let text = format!("{},{}", parts.collect::<String>(), self.executed_gtids()?);
+        text.parse().map_err(|error: GtidSyntaxError| SourceError::Unexpected(error.to_string()))
+    }
+
     /// MySQL: the transactions that are in no binlog file any more.
     pub fn purged_gtids(&mut self) -> Result<GtidSet, SourceError> {
         self.query_row("SELECT @@GLOBAL.gtid_purged")?.parse(0)
@@ -113,6 +125,11 @@ impl Connection {
         let row = self.query_row("SELECT CONCAT(@@GLOBAL.gtid_binlog_state, ',', @@GLOBAL.gtid_slave_pos)")?;
         let gtids = row.text(0)?.split(',').filter(|gtid| !gtid.is_empty()).map(str::parse::<MariaDbGtid>);
         gtids.collect::<Result<_, _>>().map_err(|error| SourceError::Unexpected(error.to_string()))
+    }
+
+    /// MariaDB: the GTID position that a file position stands for.
+    pub fn gtids_at(&mut self, at: &FilePosition) -> Result<GtidSet, SourceError> {
+        self.query_row(&format!("SELECT BINLOG_GTID_POS({}, {})", quote_text(&at.file), at.offset))?.parse(0)
     }
 
     /// MariaDB: the end of what is committed and visible.

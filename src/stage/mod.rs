@@ -1,6 +1,64 @@
 //! The stages that a row passes: batch in, batch out. No threads, sockets or clocks.
 
+mod batch;
 pub mod ddl_message;
+pub mod decode;
+pub mod encode;
+pub mod filter;
 pub mod partition;
+mod plan;
 pub mod rules;
 pub mod shape;
+
+pub use batch::RowBatch;
+
+use crate::binlog::{FilePosition, TransactionId, XaId};
+use crate::transaction::TransactionError;
+
+pub trait Stage: Send + 'static {
+    type Input;
+    type Output;
+
+    /// May emit any number of outputs. After an error the stage is of no more use.
+    fn process(&mut self, input: Self::Input, emit: Emit<'_, Self::Output>) -> Result<(), StageError>;
+}
+
+/// Hands an output to the next stage.
+pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<(), Halted>;
+
+/// The stages downstream take no more. They report why themselves.
+#[derive(Clone, Copy, Debug)]
+pub struct Halted;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StageError {
+    #[error("the run is ending")]
+    Halted,
+    #[error(transparent)]
+    Transaction(#[from] TransactionError),
+    #[error(transparent)]
+    Refused(Box<Refusal>),
+    /// The pipeline may still find its rows further back in the binlog.
+    #[error(
+        "the XA transaction {id} commits at {at}, but the binlog at hand does not have its XA PREPARE, which holds its \
+         rows. To go on without them, start with --skip_transaction={transaction}"
+    )]
+    PreparedUnseen { id: XaId, at: FilePosition, transaction: Box<TransactionId> },
+}
+
+/// An event that may carry data and that we will not guess at.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "stopped at {at}: {cause}\nAs a last resort, --skip_transaction={transaction} drops what is left of this transaction"
+)]
+pub struct Refusal {
+    pub at: FilePosition,
+    pub transaction: TransactionId,
+    pub cause: String,
+}
+
+impl From<Halted> for StageError {
+    fn from(Halted: Halted) -> Self {
+        Self::Halted
+    }
+}

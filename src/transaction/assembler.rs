@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tracing::warn;
 
 use super::savepoints::Savepoints;
 use super::{HeldEvent, HeldEvents, Settings, Transaction, TransactionError, XaStep};
@@ -19,6 +18,9 @@ pub enum Step<'a> {
     Transaction(&'a Transaction),
     /// The start of the next file.
     Rotation(&'a FilePosition),
+    /// The start of a transaction whose file ended before it did. A server that crashes while it writes a transaction
+    /// rolls it back, but may leave its first events behind.
+    Unfinished(&'a FilePosition),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,8 +52,6 @@ pub struct Assembler {
     savepoints: Savepoints,
     prepared: HashMap<XaId, Prepared>,
     prepared_bytes: usize,
-    /// The first transaction that a file ended in the middle of.
-    cut: Option<FilePosition>,
 }
 
 impl Assembler {
@@ -66,6 +66,7 @@ impl Assembler {
             server_id: 0,
             thread_id: None,
             server: stream.format().server,
+            stands_alone: false,
             xa: None,
             events: HeldEvents::default(),
             events_file: None,
@@ -79,7 +80,6 @@ impl Assembler {
             savepoints: Savepoints::default(),
             prepared: HashMap::new(),
             prepared_bytes: 0,
-            cut: None,
         }
     }
 
@@ -95,7 +95,10 @@ impl Assembler {
             let event = event.map_err(|cause| TransactionError::Event { at: self.stream.position().clone(), cause })?;
             match event.header.kind() {
                 EventKind::Rotate if is_first => {}
-                EventKind::Rotate => self.rotate(visit)?,
+                EventKind::Rotate => {
+                    self.end_file(visit)?;
+                    visit(Step::Rotation(self.stream.position()))?;
+                }
                 _ if self.is_before_start(&event) => {}
                 EventKind::Payload => self.unpack(&event, visit)?,
                 _ => self.take(&event, &run.bytes, visit)?,
@@ -104,10 +107,13 @@ impl Assembler {
         Ok(())
     }
 
-    /// For files that should be whole: fails if one of them ended inside a transaction.
-    pub fn check_whole(&self) -> Result<(), TransactionError> {
-        let open = (self.phase != Phase::Between).then_some(&self.open.start);
-        self.cut.as_ref().or(open).map_or(Ok(()), |start| Err(TransactionError::Cut(start.clone())))
+    /// Says that no more events follow in this file.
+    pub fn end_file<E>(&mut self, visit: &mut impl FnMut(Step<'_>) -> Result<(), E>) -> Result<(), E> {
+        if self.phase != Phase::Between {
+            visit(Step::Unfinished(&self.open.start))?;
+            self.reset();
+        }
+        Ok(())
     }
 
     /// Takes over the rows of a prepared transaction that `other` has read. False if it has not.
@@ -124,16 +130,6 @@ impl Assembler {
             self.skip_to = None;
         }
         is_before
-    }
-
-    fn rotate<E>(&mut self, visit: &mut impl FnMut(Step<'_>) -> Result<(), E>) -> Result<(), E> {
-        if self.phase != Phase::Between {
-            // A server that crashes while it writes a transaction rolls it back, but may leave its start in the file.
-            warn!("the transaction at {} has no end in its file, so it was never committed", self.open.start);
-            self.cut.get_or_insert_with(|| self.open.start.clone());
-            self.reset();
-        }
-        visit(Step::Rotation(self.stream.position()))
     }
 
     fn unpack<E: From<TransactionError>>(
@@ -160,6 +156,7 @@ impl Assembler {
     ) -> Result<(), E> {
         if self.absorb(event, buffer)? {
             self.open.end_offset = self.stream.position().offset;
+            self.open.stands_alone = self.phase != Phase::Begun;
             self.open.events.flush()?;
             visit(Step::Transaction(&self.open))?;
             self.reset();

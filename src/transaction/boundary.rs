@@ -29,6 +29,7 @@ impl Boundary {
     pub fn pass(&mut self, step: Step<'_>) {
         let transaction = match step {
             Step::Rotation(start) => return self.position.file = Some(start.clone()),
+            Step::Unfinished(_) => return,
             Step::Transaction(transaction) => transaction,
         };
         match &transaction.xa {

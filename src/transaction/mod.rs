@@ -37,6 +37,8 @@ pub struct Transaction {
     pub thread_id: Option<u32>,
     /// The server that wrote the file.
     pub server: ServerVersion,
+    /// One statement, with no `BEGIN`.
+    pub stands_alone: bool,
     pub xa: Option<XaStep>,
     /// What it committed: table maps, rows and statements. Empty after a rollback or an XA prepare.
     pub events: HeldEvents,

@@ -1,0 +1,82 @@
+//! How far the stream has come.
+//!
+//! A [`Checkpoint`] is stored as JSON. A later release may add a field with a default, and may never rename one.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::binlog::{GtidSet, Position, TransactionId};
+use crate::schema::Edit;
+use crate::transaction::Boundary;
+
+/// With the schema of `schema_id`, all that a run needs to carry on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub boundary: Boundary,
+    /// A transaction after the boundary that is partly sent.
+    pub inside: Option<Inside>,
+    pub schema_id: u64,
+    /// In GTID mode, everything up to each origin's last transaction that gave a message or changed the schema. A new
+    /// source may lack the others.
+    pub consequential: GtidSet,
+    /// The last of our own heartbeats before the boundary. It marks the same place in a replica's binlog.
+    pub heartbeat: Option<SeenHeartbeat>,
+    /// Definitions that were captured ahead of the boundary, in binlog order.
+    pub deferred: Arc<[DeferredEdits]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inside {
+    pub transaction: TransactionId,
+    /// Counts binlog rows, filtered or not, so that it holds under another filter and on another server. A statement
+    /// that changes the schema counts as one.
+    pub rows_done: u64,
+    pub next_xoffset: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeenHeartbeat {
+    pub value: i64,
+    pub schema_id: u64,
+}
+
+/// A captured definition is right only from the last DDL statement that touched its table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeferredEdits {
+    pub from: Position,
+    pub edits: Vec<Edit>,
+}
+
+/// What turns one schema into the next.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub schema_id: u64,
+    /// From here on the new schema holds.
+    pub position: Position,
+    pub edits: Vec<Edit>,
+    /// It was read from the server, so reading the binlog again would not give it.
+    pub is_captured: bool,
+}
+
+/// Travels behind a batch's messages, and holds once they and all earlier ones are acknowledged.
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub checkpoint: Checkpoint,
+    /// Since the previous batch.
+    pub revisions: Vec<Revision>,
+    /// False if only state writes were passed. Storing that would be one more, and daemons would never fall quiet.
+    pub is_worth_storing: bool,
+}
+
+impl Progress {
+    /// Takes in the progress that came before this.
+    pub fn after(mut self, earlier: Option<Self>) -> Self {
+        if let Some(mut earlier) = earlier {
+            earlier.revisions.append(&mut self.revisions);
+            self.revisions = earlier.revisions;
+            self.is_worth_storing |= earlier.is_worth_storing;
+        }
+        self
+    }
+}

@@ -1,0 +1,82 @@
+//! Events to rows: assembles transactions, follows DDL, and finds each table's plan and each row's bounds.
+
+mod heartbeat;
+mod json_diffs;
+mod outbox;
+mod pass;
+mod statement;
+mod tables;
+
+use std::sync::Arc;
+
+use tracing::warn;
+
+pub use heartbeat::heartbeat_in;
+pub use statement::read_statement;
+
+use self::outbox::Outbox;
+use self::pass::Pass;
+use self::tables::Tables;
+use super::rules::Rules;
+use super::{Emit, RowBatch, Stage, StageError, encode};
+use crate::binlog::{EventRun, TransactionId};
+use crate::checkpoint::Checkpoint;
+use crate::schema::Schema;
+use crate::transaction::{Assembler, Step, TransactionError};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub rules: Rules,
+    /// Our own state database and client, whose rows are not the user's.
+    pub state_database: String,
+    pub client_id: String,
+    pub skipped_transactions: Vec<TransactionId>,
+    /// For files that a user hands us, a transaction with no end means that the file was cut. A server's own may
+    /// hold one from a crash.
+    pub expects_whole_files: bool,
+    pub encode: Arc<encode::Settings>,
+}
+
+pub struct Decoder {
+    assembler: Assembler,
+    tables: Tables,
+    outbox: Outbox,
+    settings: Arc<Settings>,
+}
+
+impl Decoder {
+    /// `assembler` must start at the checkpoint, and `schema` be the one of the checkpoint.
+    pub fn new(settings: Arc<Settings>, assembler: Assembler, checkpoint: Checkpoint, schema: Schema) -> Self {
+        Self { assembler, tables: Tables::new(settings.clone(), schema), outbox: Outbox::new(checkpoint), settings }
+    }
+}
+
+impl Stage for Decoder {
+    type Input = EventRun;
+    type Output = RowBatch;
+
+    fn process(&mut self, run: EventRun, emit: Emit<'_, RowBatch>) -> Result<(), StageError> {
+        let Self { assembler, tables, outbox, settings } = self;
+        let outcome = assembler.feed(&run, &mut |step| {
+            match step {
+                Step::Transaction(transaction) => Pass::new(transaction, settings, tables, outbox, emit).run()?,
+                Step::Rotation(_) => outbox.note_news(),
+                Step::Unfinished(start) if settings.expects_whole_files => {
+                    return Err(TransactionError::Cut(start.clone()).into());
+                }
+                Step::Unfinished(start) => warn!("the transaction at {start} has no end, so it was never committed"),
+            }
+            outbox.pass(step);
+            while let Some(edits) = outbox.take_due_edits() {
+                tables.apply(&edits);
+            }
+            Ok::<_, StageError>(())
+        });
+        if matches!(outcome, Err(StageError::Halted)) {
+            return outcome;
+        }
+        // What came before a fault is still delivered, so that the checkpoint stands right in front of it.
+        outbox.flush(emit)?;
+        outcome
+    }
+}

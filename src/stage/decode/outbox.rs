@@ -1,0 +1,168 @@
+//! Collects items into batches, and keeps the checkpoint that goes with each.
+
+use crate::binlog::Gtid;
+use crate::checkpoint::{Checkpoint, Inside, Progress, Revision, SeenHeartbeat};
+use crate::schema::Edit;
+use crate::stage::batch::{Item, RowBatch, TransactionInfo};
+use crate::stage::{Emit, Halted};
+use crate::transaction::{Step, Transaction};
+
+/// A batch is cut inside a transaction once it has this much. It is a little more than one read can bring, so that
+/// only large transactions are ever cut.
+const BATCH_BYTES: usize = 320 * 1024;
+
+pub(super) struct Outbox {
+    /// Holds after the last transaction that was passed, or the last cut.
+    checkpoint: Checkpoint,
+    revisions: Vec<Revision>,
+    has_moved: bool,
+    has_news: bool,
+    items: Vec<Item>,
+    size_bytes: usize,
+    /// Where the items of the transaction being read start, once it has any.
+    open_items: Option<usize>,
+    /// The edits of each statement of that transaction. They hold from its end.
+    open_edits: Vec<Vec<Edit>>,
+    /// The partly sent transaction that this run started with, until it comes. After a failover others may come first.
+    resumed: Option<Inside>,
+}
+
+impl Outbox {
+    pub fn new(checkpoint: Checkpoint) -> Self {
+        Self {
+            resumed: checkpoint.inside.clone(),
+            checkpoint,
+            revisions: Vec::new(),
+            has_moved: false,
+            has_news: false,
+            items: Vec::new(),
+            size_bytes: 0,
+            open_items: None,
+            open_edits: Vec::new(),
+        }
+    }
+
+    pub fn resumed(&self, transaction: &Transaction) -> Option<&Inside> {
+        self.resumed.as_ref().filter(|inside| transaction.is(&inside.transaction))
+    }
+
+    /// With the statements so far of the transaction being read.
+    pub fn schema_id(&self) -> u64 {
+        self.checkpoint.schema_id + self.open_edits.len() as u64
+    }
+
+    pub fn note_news(&mut self) {
+        self.has_news = true;
+    }
+
+    pub fn note_heartbeat(&mut self, value: i64) {
+        self.checkpoint.heartbeat = Some(SeenHeartbeat { value, schema_id: self.checkpoint.schema_id });
+    }
+
+    pub fn note_edits(&mut self, edits: Vec<Edit>) {
+        self.open_edits.push(edits);
+    }
+
+    /// Cuts the batch before the row numbered `next_row`, if it is full.
+    #[inline]
+    pub fn make_room(
+        &mut self,
+        transaction: &Transaction,
+        next_row: u64,
+        emit: Emit<'_, RowBatch>,
+    ) -> Result<(), Halted> {
+        if self.size_bytes < BATCH_BYTES {
+            return Ok(());
+        }
+        if self.open_items.is_none() {
+            return self.flush(emit);
+        }
+        // The filter knows `next_xoffset`, and fills it in.
+        self.checkpoint.inside = Some(Inside { transaction: transaction.id(), rows_done: next_row, next_xoffset: 0 });
+        self.note_consequence(transaction.gtid.as_ref());
+        emit(self.take_batch(true))?;
+        self.open(transaction, None);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn push(&mut self, transaction: &Transaction, item: Item, size_bytes: usize) {
+        if self.open_items.is_none() {
+            self.open(transaction, Some(self.resumed(transaction).map_or(0, |inside| inside.next_xoffset)));
+        }
+        self.size_bytes += size_of::<Item>() + size_bytes;
+        self.items.push(item);
+    }
+
+    /// Moves the checkpoint to just after `step`.
+    #[inline]
+    pub fn pass(&mut self, step: Step<'_>) {
+        self.checkpoint.boundary.pass(step);
+        self.has_moved = true;
+        let Step::Transaction(transaction) = step else { return };
+        if self.open_items.take().is_some() || !self.open_edits.is_empty() {
+            self.note_consequence(transaction.gtid.as_ref());
+        }
+        if self.checkpoint.inside.is_some() {
+            self.resumed.take_if(|inside| transaction.is(&inside.transaction));
+            self.checkpoint.inside.clone_from(&self.resumed);
+        }
+        for edits in std::mem::take(&mut self.open_edits) {
+            self.revise(edits, false);
+        }
+    }
+
+    /// The next of the definitions that were captured ahead, once the stream has come to where they hold.
+    #[inline]
+    pub fn take_due_edits(&mut self) -> Option<Vec<Edit>> {
+        let (first, rest) = self.checkpoint.deferred.split_first()?;
+        let edits = self.checkpoint.boundary.position.has_reached(&first.from).then(|| first.edits.clone())?;
+        self.checkpoint.deferred = rest.into();
+        self.revise(edits.clone(), true);
+        Some(edits)
+    }
+
+    /// Sends the transactions that are whole. What is left of one that failed is dropped.
+    pub fn flush(&mut self, emit: Emit<'_, RowBatch>) -> Result<(), Halted> {
+        if let Some(start) = self.open_items.take() {
+            self.items.truncate(start);
+        }
+        if self.has_moved { emit(self.take_batch(false)) } else { Ok(()) }
+    }
+
+    fn open(&mut self, transaction: &Transaction, first_xoffset: Option<u64>) {
+        let Transaction { gtid, xid, server_id, thread_id, .. } = *transaction;
+        let (start, events_file) = (transaction.start.clone(), transaction.events_file.clone());
+        self.open_items = Some(self.items.len());
+        self.size_bytes += size_of::<Item>();
+        let info = TransactionInfo { start, events_file, gtid, xid, server_id, thread_id, first_xoffset };
+        self.items.push(Item::Transaction(info));
+    }
+
+    fn note_consequence(&mut self, gtid: Option<&Gtid>) {
+        self.has_news = true;
+        if let Some(gtid) = gtid.filter(|_| self.checkpoint.boundary.position.gtids.is_some()) {
+            self.checkpoint.consequential.insert_up_to(gtid);
+        }
+    }
+
+    fn revise(&mut self, edits: Vec<Edit>, is_captured: bool) {
+        self.has_news = true;
+        self.checkpoint.schema_id += 1;
+        let (schema_id, position) = (self.checkpoint.schema_id, self.checkpoint.boundary.position.clone());
+        self.revisions.push(Revision { schema_id, position, edits, is_captured });
+    }
+
+    fn take_batch(&mut self, is_cut: bool) -> RowBatch {
+        self.has_moved = false;
+        let progress = Progress {
+            checkpoint: self.checkpoint.clone(),
+            revisions: std::mem::take(&mut self.revisions),
+            is_worth_storing: std::mem::take(&mut self.has_news),
+        };
+        let next_items = Vec::with_capacity(self.items.len());
+        let (items, size_bytes) =
+            (std::mem::replace(&mut self.items, next_items), std::mem::take(&mut self.size_bytes));
+        RowBatch { items, is_cut, progress, size_bytes }
+    }
+}

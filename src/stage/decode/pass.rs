@@ -1,0 +1,200 @@
+//! One pass over the events of a transaction that has ended.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tracing::warn;
+
+use super::outbox::Outbox;
+use super::tables::{Tables, Treatment};
+use super::{Settings, heartbeat, json_diffs};
+use crate::binlog::{BinlogError, EventKind, FilePosition, ImageLayout, RowsEvent, RowsKind, parse_statement_text};
+use crate::stage::batch::{Item, RowSpan};
+use crate::stage::plan::Plan;
+use crate::stage::{Emit, Refusal, RowBatch, StageError};
+use crate::transaction::{HeldEvent, Transaction, XaStep};
+
+pub(super) struct Pass<'a> {
+    pub transaction: &'a Transaction,
+    pub settings: &'a Settings,
+    pub tables: &'a mut Tables,
+    pub outbox: &'a mut Outbox,
+    emit: Emit<'a, RowBatch>,
+    /// Named by `skip_transaction`. Its DDL is still followed.
+    pub is_skipped: bool,
+    next_row: u64,
+    /// How many rows an earlier run has sent.
+    rows_done: u64,
+    statement: Option<Bytes>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        transaction: &'a Transaction,
+        settings: &'a Settings,
+        tables: &'a mut Tables,
+        outbox: &'a mut Outbox,
+        emit: Emit<'a, RowBatch>,
+    ) -> Self {
+        let is_skipped = settings.skipped_transactions.iter().any(|id| transaction.is(id));
+        let rows_done = outbox.resumed(transaction).map_or(0, |inside| inside.rows_done);
+        Self { transaction, settings, tables, outbox, emit, is_skipped, next_row: 0, rows_done, statement: None }
+    }
+
+    pub fn run(mut self) -> Result<(), StageError> {
+        let transaction = self.transaction;
+        if self.is_skipped {
+            warn!("skipping the transaction {}, as skip_transaction asks", transaction.id());
+        } else if let Some(XaStep::CommittedUnseen(id)) = &transaction.xa {
+            let (id, at, transaction) = (id.clone(), transaction.start.clone(), Box::new(transaction.id()));
+            return Err(StageError::PreparedUnseen { id, at, transaction });
+        }
+        if self.is_skipped || transaction.xa.is_some() {
+            self.outbox.note_news();
+        }
+        self.tables.forget_ids();
+        transaction.events.try_for_each(|event| self.take(event))
+    }
+
+    #[inline]
+    fn take(&mut self, event: &HeldEvent) -> Result<(), StageError> {
+        match event.header.kind() {
+            EventKind::Query => self.take_statement(event),
+            _ if self.is_skipped => Ok(()),
+            EventKind::TableMap => self.take_table_map(event),
+            EventKind::Rows(kind) => self.take_rows(event, kind),
+            EventKind::StatementText => {
+                let text = event.body.slice_ref(parse_statement_text(&event.as_event()));
+                self.statement = self.settings.encode.output.row_query.then_some(text);
+                Ok(())
+            }
+            EventKind::Incident => Err(self.refuse(event, "the server reports that it failed to log some changes")),
+            _ => Err(self.refuse(
+                event,
+                format_args!("an event of type {} is unknown to this version, and may hold rows", event.header.code),
+            )),
+        }
+    }
+
+    fn take_table_map(&mut self, event: &HeldEvent) -> Result<(), StageError> {
+        let healed =
+            self.tables.map(&event.body, self.transaction.server).map_err(|error| self.refuse(event, error))?;
+        if let Some(edit) = healed {
+            self.outbox.note_edits(vec![edit]);
+        }
+        // The statement may spell out the very values that `exclude_columns` hides.
+        if self.statement.is_some() && self.tables.last_hides_columns() {
+            self.statement = None;
+        }
+        Ok(())
+    }
+
+    fn take_rows(&mut self, event: &HeldEvent, kind: RowsKind) -> Result<(), StageError> {
+        let rows = RowsEvent::parse(&event.as_event(), kind).map_err(|error| self.refuse(event, error))?;
+        let count = |layout: Option<&ImageLayout>| layout.and_then(|layout| count_rows(layout, kind, &rows).ok());
+        let (layout, is_news) = match self.tables.mapped(rows.table_id) {
+            Some(Treatment::Publish { plan, inserts_only }) if kind == RowsKind::Insert || !inserts_only => {
+                return self.publish(event, kind, rows, plan.clone());
+            }
+            Some(Treatment::Publish { plan, .. }) => (Some(&plan.layout), false),
+            Some(Treatment::Exclude(layout)) => (layout.as_ref(), true),
+            Some(Treatment::State { layout, is_own_heartbeats }) => {
+                let heartbeat = layout.as_ref().filter(|_| *is_own_heartbeats);
+                let value = heartbeat.and_then(|layout| heartbeat::read(layout, kind, &rows, &self.settings.client_id));
+                value.into_iter().for_each(|value| self.outbox.note_heartbeat(value));
+                (layout.as_ref(), false)
+            }
+            Some(Treatment::Refuse(cause)) => return Err(self.refuse(event, cause)),
+            // MySQL may end a statement with an event that has no table and no rows.
+            None if rows.content.len() == rows.rows_start => return Ok(()),
+            None => return Err(self.refuse(event, "these rows have no table map")),
+        };
+        // Rows that nobody wants must not stop the stream, even where they cannot be counted.
+        self.next_row += u64::from(count(layout).unwrap_or(1));
+        if is_news {
+            self.outbox.note_news();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn publish(
+        &mut self,
+        event: &HeldEvent,
+        kind: RowsKind,
+        rows: RowsEvent<'_>,
+        plan: Arc<Plan>,
+    ) -> Result<(), StageError> {
+        let refuse = |pass: &Self, cause: &dyn Display| pass.refuse(event, format_args!("in {}, {cause}", plan.name));
+        let rows = if rows.has_json_diffs { json_diffs::resolve(&plan.layout, &rows) } else { Ok(rows) };
+        let rows = rows.map_err(|cause| refuse(self, &cause))?;
+        let row_count = count_rows(&plan.layout, kind, &rows).map_err(|cause| refuse(self, &cause))?;
+        let skipped = self.rows_done.saturating_sub(self.next_row).min(row_count.into()) as u32;
+        let first_row = self.next_row + u64::from(skipped);
+        self.next_row += u64::from(row_count);
+        if skipped == row_count {
+            return Ok(());
+        }
+
+        let mut rest = &rows.content[rows.rows_start..];
+        for _ in 0..skipped {
+            let shape = plan.layout.row_shape(kind, &rows.content);
+            plan.layout.skip_row(shape, &mut rest).map_err(|cause| refuse(self, &cause))?;
+        }
+        let span = RowSpan {
+            rows: rows.content.len() - rest.len()..rows.content.len(),
+            content: match rows.content {
+                Cow::Borrowed(content) => event.body.slice_ref(content),
+                Cow::Owned(content) => content.into(),
+            },
+            plan,
+            kind,
+            closes_rows: false,
+            row_count: row_count - skipped,
+            first_row,
+            timestamp: event.header.timestamp,
+            offset: event.offset,
+            schema_id: self.outbox.schema_id(),
+            statement: self.statement.clone(),
+            first_xoffset: 0,
+            has_commit: false,
+        };
+        self.outbox.make_room(self.transaction, first_row, self.emit)?;
+        let size_bytes = span.content.len();
+        self.outbox.push(self.transaction, Item::Rows(span), size_bytes);
+        Ok(())
+    }
+
+    /// Sends the messages of one statement, which counts as one row.
+    pub fn push_statement(&mut self, items: Vec<Item>, size_bytes: usize) -> Result<(), StageError> {
+        let row = self.next_row;
+        self.next_row += 1;
+        if row >= self.rows_done && !self.is_skipped && !items.is_empty() {
+            self.outbox.make_room(self.transaction, row, self.emit)?;
+            items.into_iter().for_each(|item| self.outbox.push(self.transaction, item, size_bytes));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn refuse(&self, event: &HeldEvent, cause: impl Display) -> StageError {
+        let (transaction, cause) = (self.transaction.id(), cause.to_string());
+        StageError::Refused(Box::new(Refusal { at: self.position_of(event), transaction, cause }))
+    }
+
+    pub fn position_of(&self, event: &HeldEvent) -> FilePosition {
+        let file = self.transaction.events_file.as_ref().unwrap_or(&self.transaction.start.file);
+        FilePosition { file: file.clone(), offset: event.offset }
+    }
+}
+
+#[inline]
+fn count_rows(layout: &ImageLayout, kind: RowsKind, rows: &RowsEvent<'_>) -> Result<u32, BinlogError> {
+    if rows.column_count != layout.column_count() {
+        return Err(BinlogError::Malformed("number of columns"));
+    }
+    let (shape, images) = (layout.row_shape(kind, &rows.content), &rows.content[rows.rows_start..]);
+    if rows.has_json_diffs { json_diffs::count_rows(layout, shape, images) } else { layout.count_rows(shape, images) }
+}

@@ -1,0 +1,134 @@
+//! Statements in the binlog: DDL is followed, and changes to rows that we cannot see are refused.
+
+use std::sync::Arc;
+
+use tracing::warn;
+
+use super::pass::Pass;
+use crate::binlog::{BinlogError, Query};
+use crate::charset::Charset;
+use crate::schema::ddl::{self, Session, Statement};
+use crate::schema::{Change, Edit, Entry, Followed, TableName};
+use crate::stage::StageError;
+use crate::stage::batch::{Ddl, Item};
+use crate::stage::rules::Verdict;
+use crate::transaction::{HeldEvent, Transaction};
+
+/// Parses a query event of `transaction` under the settings of the session that ran it.
+pub fn read_statement(event: &HeldEvent, transaction: &Transaction) -> Result<Statement, BinlogError> {
+    let query = Query::parse(&event.as_event())?;
+    Ok(ddl::parse(&query.sql, &session(&query, transaction)?))
+}
+
+fn session<'a>(query: &Query<'a>, transaction: &Transaction) -> Result<Session<'a>, BinlogError> {
+    let (variables, server) = (query.session()?, transaction.server);
+    let charset = |collation: Option<u16>| Charset::from_collation_id(collation?, server.flavor);
+    Ok(Session {
+        database: str::from_utf8(query.database).map_err(|_| BinlogError::Malformed("database name"))?,
+        sql_mode: variables.sql_mode,
+        client_charset: charset(variables.client_collation).unwrap_or(Charset::Utf8mb4),
+        server_charset: charset(variables.server_collation),
+        thread_id: query.thread_id,
+        in_transaction: !transaction.stands_alone,
+        ..Session::new(server.flavor, server.number)
+    })
+}
+
+impl Pass<'_> {
+    pub(super) fn take_statement(&mut self, event: &HeldEvent) -> Result<(), StageError> {
+        let query = Query::parse(&event.as_event()).map_err(|error| self.refuse(event, error))?;
+        let session = session(&query, self.transaction).map_err(|error| self.refuse(event, error))?;
+        let statement = ddl::parse(&query.sql, &session);
+        if let Statement::Dml { tables, .. } = &statement {
+            self.check_unseen_rows(event, tables)?;
+        } else {
+            self.outbox.note_news();
+        }
+
+        let followed = self.tables.follow(&statement);
+        self.warn_of_blind_spots(event, &followed);
+        let Followed { changes, edits, .. } = followed;
+        if !edits.is_empty() || changes.iter().any(|change| !matches!(change, Change::TableTruncate(_))) {
+            self.outbox.note_edits(edits);
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let sql: Arc<str> = session.for_text(&query.sql).client_charset.decode(&query.sql).into();
+        let items = changes.into_iter().filter(|change| self.is_announced(change));
+        let items = items.flat_map(|change| self.messages(change, &sql, event)).flatten().collect();
+        self.push_statement(items, sql.len())
+    }
+
+    fn messages(&self, change: Change, sql: &Arc<str>, event: &HeldEvent) -> [Option<Item>; 2] {
+        let (output, timestamp) = (&self.settings.encode.output, event.header.timestamp);
+        let among_rows = match &change {
+            Change::TableTruncate(name) if output.truncate && self.is_captured(name) => {
+                Some(Item::Truncate { name: Box::new(name.clone()), timestamp })
+            }
+            _ => None,
+        };
+        let is_included = |database, table| self.settings.rules.includes_ddl(database, table);
+        let is_sent = output.ddl
+            && is_included(change.database(), change.table().unwrap_or(""))
+            && change.new_name().is_none_or(|name| is_included(&name.database, &name.table));
+        let (sql, offset, schema_id) = (sql.clone(), event.offset, self.outbox.schema_id());
+        [is_sent.then(|| Item::Ddl(Box::new(Ddl { change, sql, timestamp, offset, schema_id }))), among_rows]
+    }
+
+    fn is_announced(&self, change: &Change) -> bool {
+        !self.tables.is_state(&TableName::new(change.database(), change.table().unwrap_or("")))
+    }
+
+    fn is_captured(&self, name: &TableName) -> bool {
+        !self.tables.is_state(name)
+            && !matches!(self.settings.rules.verdict(&name.database, &name.table), Verdict::Exclude)
+    }
+
+    fn check_unseen_rows(&self, event: &HeldEvent, tables: &[TableName]) -> Result<(), StageError> {
+        let schema = self.tables.schema();
+        let matters = |name: &TableName| {
+            // What a view writes to is not tracked.
+            let is_view = schema.entry(&name.database, &name.table) == Some(&Entry::View);
+            is_view || (self.is_captured(name) && !is_housekeeping(name))
+        };
+        let subject = match tables.iter().map(|name| schema.stored_name(name)).find(matters) {
+            _ if self.is_skipped => return Ok(()),
+            Some(name) => name.to_string(),
+            None if tables.is_empty() => "tables that it does not name".into(),
+            None => return Ok(()),
+        };
+        Err(self.refuse(
+            event,
+            format_args!(
+                "a statement that changes rows of {subject} was logged in statement format, so the binlog does not say \
+                 what the rows became. Make every session use binlog_format=ROW. To go on, exclude the table with the \
+                 filter option, or skip the transaction and copy the table again"
+            ),
+        ))
+    }
+
+    fn warn_of_blind_spots(&self, event: &HeldEvent, followed: &Followed) {
+        let at = self.position_of(event);
+        for name in followed.unlogged_rows.iter().filter(|name| self.is_captured(name)) {
+            warn!("the statement at {at} removed or changed rows of {name}, and the server logs no rows for that");
+        }
+        for edit in &followed.edits {
+            if let Edit::Table { name, entry: Some(Entry::Unknown { reason }) } = edit
+                && self.is_captured(name)
+            {
+                warn!("after the statement at {at}, the definition of {name} is unknown: {reason}");
+            }
+        }
+    }
+}
+
+/// Tables that tools and managed services write in statement format on purpose, and that hold none of the user's data:
+/// pt-table-checksum's, and those of RDS and Aurora.
+fn is_housekeeping(TableName { database, table }: &TableName) -> bool {
+    match database.as_str() {
+        "percona" => table == "checksums",
+        "mysql" => table.starts_with("rds_") || table.starts_with("aurora_") || table == "ha_health_check",
+        _ => false,
+    }
+}

@@ -1,0 +1,123 @@
+//! The keys of a row message that say what happened, when and where.
+
+use std::time::Duration;
+
+use super::text::{member, write_gtid, write_number, write_plain, write_position};
+use super::{Output, type_name};
+use crate::binlog::RowsKind;
+use crate::stage::batch::{RowSpan, TransactionInfo};
+use crate::value::write_string;
+
+/// The rows of a span differ only in `xoffset` and `commit`, so the text around those is written once.
+#[derive(Debug)]
+pub(super) struct Envelope {
+    output: Output,
+    leads: Leads,
+    /// From the opening brace to `xid`.
+    head: Vec<u8>,
+    /// From `position` to `schema_id`.
+    tail: Vec<u8>,
+}
+
+/// The keys that the naming strategy changes.
+#[derive(Debug)]
+struct Leads {
+    server_id: Box<[u8]>,
+    thread_id: Box<[u8]>,
+    schema_id: Box<[u8]>,
+    push_ts: Box<[u8]>,
+}
+
+impl Envelope {
+    pub fn new(output: &Output) -> Self {
+        let [server_id, thread_id, schema_id, push_ts] =
+            ["server_id", "thread_id", "schema_id", "push_ts"].map(|name| member(&output.spell(name)));
+        let leads = Leads { server_id, thread_id, schema_id, push_ts };
+        Self { output: output.clone(), leads, head: Vec::new(), tail: Vec::new() }
+    }
+
+    pub fn prepare(&mut self, transaction: &TransactionInfo, span: &RowSpan, kind: RowsKind) {
+        let Self { output, leads, head, tail } = self;
+        head.clear();
+        head.extend_from_slice(&span.plan.format.opening);
+        if let Some(statement) = &span.statement {
+            head.extend_from_slice(b",\"query\":");
+            write_string(shorten(&String::from_utf8_lossy(statement), output.row_query_length_max), head);
+        }
+        head.extend_from_slice(b",\"type\":\"");
+        head.extend_from_slice(type_name(kind).as_bytes());
+        head.extend_from_slice(b"\",\"ts\":");
+        write_number(span.timestamp, head);
+        write_optional(b",\"xid\":", transaction.xid.filter(|_| output.commit_info), head);
+
+        tail.clear();
+        if output.binlog_position {
+            write_position(&transaction.position_of(span.offset), tail);
+        }
+        if output.gtid_position {
+            write_gtid(transaction.gtid.as_ref(), tail);
+        }
+        write_optional(&leads.server_id, output.server_id.then_some(transaction.server_id), tail);
+        write_optional(&leads.thread_id, transaction.thread_id.filter(|_| output.thread_id), tail);
+        write_optional(&leads.schema_id, output.schema_id.then_some(span.schema_id), tail);
+    }
+
+    /// Appends the start of a message of the prepared span. The commit row has no `xoffset`.
+    #[inline]
+    pub fn write(&self, xoffset: Option<u64>, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.head);
+        if self.output.commit_info {
+            match xoffset {
+                Some(_) => write_optional(b",\"xoffset\":", xoffset.filter(|_| self.output.xoffset), out),
+                None => out.extend_from_slice(b",\"commit\":true"),
+            }
+        }
+        if !self.tail.is_empty() {
+            out.extend_from_slice(&self.tail);
+        }
+        if let Some(clock) = self.output.push_clock {
+            out.extend_from_slice(&self.leads.push_ts);
+            write_seconds(clock(), out);
+        }
+    }
+}
+
+#[inline]
+fn write_optional(lead: &[u8], number: Option<impl itoa::Integer>, out: &mut Vec<u8>) {
+    if let Some(number) = number {
+        out.extend_from_slice(lead);
+        write_number(number, out);
+    }
+}
+
+/// To the microsecond, with one decimal at least and no other trailing zero.
+fn write_seconds(time: Duration, out: &mut Vec<u8>) {
+    write_plain(format_args!("{}.{:06}", time.as_secs(), time.subsec_micros()), out);
+    let zeros = out.iter().rev().take(5).take_while(|&&digit| digit == b'0').count();
+    out.truncate(out.len() - zeros);
+}
+
+/// Keeps whole characters, so that no half of a surrogate pair is left.
+fn shorten(text: &str, utf16_units_max: Option<usize>) -> &str {
+    let Some(units_max) = utf16_units_max else { return text };
+    let mut units = 0;
+    let first_over = text.char_indices().find(|(_, character)| {
+        units += character.len_utf16();
+        units > units_max
+    });
+    first_over.map_or(text, |(end, _)| &text[..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seconds_keep_one_decimal_at_least() {
+        for (micros, text) in [(1_700_000_000_000_000, "1700000000.0"), (1_700_000_000_123_000, "1700000000.123")] {
+            let mut out = Vec::new();
+            write_seconds(Duration::from_micros(micros), &mut out);
+            assert_eq!(out, text.as_bytes());
+        }
+    }
+}

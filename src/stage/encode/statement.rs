@@ -1,0 +1,90 @@
+//! The messages that stand for a statement: DDL, and `truncate` among the rows.
+
+use super::address::DEAD_LETTER_REASON;
+use super::format::opening;
+use super::text::{write_gtid, write_number, write_position, write_random_uuid};
+use super::{KeyFormat, PartitionBy, Settings, route_index};
+use crate::producer::{Message, MessageBatch, Placement};
+use crate::schema::TableName;
+use crate::stage::batch::{Ddl, TransactionInfo};
+use crate::stage::ddl_message::write_change;
+use crate::value::{write_ddl_string, write_string};
+
+pub(super) fn write_ddl(ddl: &Ddl, transaction: &TransactionInfo, settings: &Settings, out: &mut MessageBatch) {
+    let MessageBatch { lines, extras, messages, routes } = out;
+    let (start, output) = (lines.len(), &settings.output);
+    write_change(&ddl.change, lines);
+    lines.extend_from_slice(b",\"ts\":");
+    write_number(u64::from(ddl.timestamp) * 1000, lines);
+    lines.extend_from_slice(b",\"sql\":");
+    write_ddl_string(&ddl.sql, lines);
+    if output.binlog_position {
+        write_position(&transaction.position_of(ddl.offset), lines);
+    }
+    if output.gtid_position {
+        write_gtid(transaction.gtid.as_ref(), lines);
+    }
+    if output.schema_id {
+        lines.extend_from_slice(b",\"schema_id\":");
+        write_number(ddl.schema_id, lines);
+    }
+    lines.extend_from_slice(b"}\n");
+
+    let Some(addressing) = &settings.addressing else { return };
+    let (database, table) = (ddl.change.database(), ddl.change.table());
+    let key_start = extras.len();
+    write_random_uuid(extras);
+    let key_end = extras.len();
+    if addressing.dead_letter_topic.is_some() {
+        write_dead_letter(database, table, "ddl", extras);
+    }
+    let is_by_table = addressing.partition_by == PartitionBy::Table && addressing.partition_columns.is_empty();
+    let hashed = table.filter(|_| is_by_table).unwrap_or(database);
+    let route = addressing.route(&addressing.ddl_topic, &TableName::new(database, table.unwrap_or("")), "ddl");
+    messages.push(Message {
+        value: start..lines.len() - 1,
+        key: key_start..key_end,
+        dead_letter: key_end..extras.len(),
+        route: route_index(routes, &route),
+        placement: Placement::Hash(addressing.hash.hash(hashed.as_bytes())),
+    });
+}
+
+pub(super) fn write_truncate(name: &TableName, timestamp: u32, settings: &Settings, out: &mut MessageBatch) {
+    let MessageBatch { lines, extras, messages, routes } = out;
+    let start = lines.len();
+    lines.extend_from_slice(&opening(name));
+    lines.extend_from_slice(b",\"type\":\"truncate\",\"ts\":");
+    write_number(timestamp, lines);
+    lines.extend_from_slice(b",\"data\":{}}\n");
+
+    let Some(addressing) = &settings.addressing else { return };
+    let key_start = extras.len();
+    extras.extend_from_slice(&addressing.key_format.opening(name));
+    extras.extend_from_slice(if addressing.key_format == KeyFormat::Hash { b"}" } else { b"[]]" });
+    let key_end = extras.len();
+    if addressing.dead_letter_topic.is_some() {
+        write_dead_letter(&name.database, Some(&name.table), "truncate", extras);
+    }
+    let table_hash = addressing.table_hash(name, true).filter(|_| addressing.partition_columns.is_empty());
+    messages.push(Message {
+        value: start..lines.len() - 1,
+        key: key_start..key_end,
+        dead_letter: key_end..extras.len(),
+        route: route_index(routes, &addressing.route(&addressing.topic, name, "truncate")),
+        placement: table_hash.map_or(Placement::EveryPartition, Placement::Hash),
+    });
+}
+
+fn write_dead_letter(database: &str, table: Option<&str>, message_type: &str, out: &mut Vec<u8>) {
+    out.extend_from_slice(b"{\"database\":");
+    write_string(database, out);
+    out.extend_from_slice(b",\"table\":");
+    match table {
+        Some(table) => write_string(table, out),
+        None => out.extend_from_slice(b"null"),
+    }
+    for part in [b",\"type\":\"", message_type.as_bytes(), DEAD_LETTER_REASON, b"{}}"] {
+        out.extend_from_slice(part);
+    }
+}
