@@ -7,6 +7,7 @@ pub mod charset;
 pub mod checkpoint;
 pub mod config;
 pub mod interrupt;
+pub mod pipeline;
 pub mod producer;
 pub mod schema;
 pub mod source;

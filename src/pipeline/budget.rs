@@ -1,0 +1,83 @@
+//! `buffer_memory_usage`, and its split into fixed shares.
+//!
+//! No stage waits on a share that only it can free, and an empty share takes one item of any size, so that a row
+//! larger than the budget travels alone.
+
+use std::str::FromStr;
+
+use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
+
+const MIB: usize = 1 << 20;
+const BYTES_MIN: usize = MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    bytes: usize,
+}
+
+/// The budget is a ceiling. Queues take only what keeps the stages busy, which also keeps their bytes in the caches.
+impl Budget {
+    /// Read, but not decoded yet.
+    pub(super) fn input_bytes(self) -> usize {
+        (self.bytes / 8).min(MIB)
+    }
+
+    /// Decoded, but not handed to the producer yet.
+    pub(super) fn decoded_bytes(self, encoders: usize) -> usize {
+        (self.bytes / 8).min(MIB * (encoders + 1))
+    }
+
+    /// Transactions that have not ended. Past this they go to disk.
+    pub fn transaction_bytes(self) -> usize {
+        self.bytes / 2
+    }
+
+    pub(super) fn unacknowledged_bytes(self) -> usize {
+        (self.bytes / 4).min(32 * MIB)
+    }
+}
+
+impl FromStr for Budget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected a size of at least 1MiB, such as 256MiB, or a fraction such as 0.25";
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let number: f64 = number.trim().parse().map_err(|_| EXPECTED)?;
+        let unit_bytes = match unit.to_ascii_lowercase().as_str() {
+            "" if number <= 1.0 => usable_memory_bytes().ok_or("the size of memory is unknown, so give a size")?,
+            "" | "b" => 1,
+            "k" | "kb" | "kib" => 1 << 10,
+            "m" | "mb" | "mib" => 1 << 20,
+            "g" | "gb" | "gib" => 1 << 30,
+            _ => return Err(EXPECTED),
+        };
+        Some(Self { bytes: (number * unit_bytes as f64) as usize }).filter(|it| it.bytes >= BYTES_MIN).ok_or(EXPECTED)
+    }
+}
+
+/// The container's limit or, as for a JVM's heap, a quarter of RAM.
+fn usable_memory_bytes() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
+    let limit = system.process(own).and_then(|process| process.cgroup_limits()).map(|limits| limits.total_memory);
+    Some(limit.filter(|&limit| limit < system.total_memory()).unwrap_or(system.total_memory() / 4))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_and_fractions_are_read() {
+        let bytes = |text: &str| text.parse::<Budget>().map(|budget| budget.bytes);
+        assert_eq!(bytes("256MiB"), Ok(256 * MIB));
+        assert_eq!(bytes("1.5 g"), Ok(1536 * MIB));
+        assert_eq!(bytes("0.5"), Ok(usable_memory_bytes().unwrap() as usize / 2));
+        for bad in ["2", "0", "-1", "512KiB", "lots", "4 MiBs", "NaN"] {
+            assert!(bytes(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Turns acknowledgements, which come in any order, into a checkpoint that only passes what is acknowledged.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+
+use crate::checkpoint::Progress;
+use crate::producer::ProducerError;
+
+/// While the oldest batch waits, later ones with no messages pile up behind it. Each is charged this much.
+const ENTRY_BYTES: usize = 1024;
+
+pub struct Ledger {
+    unacknowledged_bytes_max: usize,
+    book: Mutex<Book>,
+    settled: Condvar,
+}
+
+struct Book {
+    /// The number of the first entry.
+    head: u64,
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    acknowledged: Option<Progress>,
+    failure: Option<ProducerError>,
+    is_awaited: bool,
+    tally: Tally,
+}
+
+struct Entry {
+    bytes: usize,
+    progress: Option<Progress>,
+    is_acknowledged: bool,
+}
+
+/// What a run has delivered.
+#[derive(Clone, Debug)]
+pub struct Tally {
+    /// From handing a batch to the producer to its acknowledgement, in microseconds.
+    pub latency: Histogram<u64>,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [median, p99] = [0.5, 0.99].map(|quantile| Duration::from_micros(self.latency.value_at_quantile(quantile)));
+        write!(f, "{} batches acknowledged, in {median:?} at the median and {p99:?} at p99", self.latency.len())
+    }
+}
+
+impl Ledger {
+    pub fn new(unacknowledged_bytes_max: usize) -> Self {
+        let tally = Tally { latency: Histogram::new(2).expect("two digits are within the allowed precision") };
+        let book = Book {
+            head: 0,
+            entries: VecDeque::new(),
+            bytes: 0,
+            acknowledged: None,
+            failure: None,
+            is_awaited: false,
+            tally,
+        };
+        Self { unacknowledged_bytes_max, book: Mutex::new(book), settled: Condvar::new() }
+    }
+
+    /// Waits for room, and returns the number to settle the batch by. `None` once any batch has failed.
+    pub fn enter(&self, message_bytes: usize, progress: Option<Progress>) -> Option<u64> {
+        let bytes = message_bytes + ENTRY_BYTES;
+        let mut book = self.wait_while(|book| book.bytes > 0 && book.bytes + bytes > self.unacknowledged_bytes_max);
+        if book.failure.is_some() {
+            return None;
+        }
+        book.bytes += bytes;
+        book.entries.push_back(Entry { bytes, progress, is_acknowledged: false });
+        Some(book.head + book.entries.len() as u64 - 1)
+    }
+
+    /// `latency` is `None` for a batch with no messages.
+    pub fn acknowledge(&self, number: u64, latency: Option<Duration>) {
+        let mut book = self.book.lock().unwrap();
+        let index = number.checked_sub(book.head).expect("a batch is acknowledged once") as usize;
+        book.entries[index].is_acknowledged = true;
+        if let Some(latency) = latency {
+            book.tally.latency += latency.as_micros() as u64;
+        }
+        while let Some(entry) = book.entries.pop_front_if(|entry| entry.is_acknowledged) {
+            book.head += 1;
+            book.bytes -= entry.bytes;
+            if let Some(progress) = entry.progress {
+                let earlier = book.acknowledged.take();
+                book.acknowledged = Some(progress.after(earlier));
+            }
+        }
+        self.wake(book);
+    }
+
+    /// The failed batch is never acknowledged, so the checkpoint stays in front of it.
+    pub fn fail(&self, error: ProducerError) {
+        let mut book = self.book.lock().unwrap();
+        if matches!(book.failure, None | Some(ProducerError::Abandoned)) {
+            book.failure = Some(error);
+        }
+        self.wake(book);
+    }
+
+    pub fn failure(&self) -> Option<ProducerError> {
+        self.book.lock().unwrap().failure.clone()
+    }
+
+    /// Returns when every batch is acknowledged, or one has failed.
+    pub fn wait_for_all(&self) {
+        drop(self.wait_while(|book| !book.entries.is_empty()));
+    }
+
+    /// What has been acknowledged since the last call.
+    pub fn take_progress(&self) -> Option<Progress> {
+        self.book.lock().unwrap().acknowledged.take()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.book.lock().unwrap().tally.clone()
+    }
+
+    fn wait_while(&self, is_blocked: impl Fn(&Book) -> bool) -> MutexGuard<'_, Book> {
+        let must_wait = |book: &mut Book| {
+            book.is_awaited = book.failure.is_none() && is_blocked(book);
+            book.is_awaited
+        };
+        self.settled.wait_while(self.book.lock().unwrap(), must_wait).unwrap()
+    }
+
+    /// Waking is a system call even when nobody waits.
+    fn wake(&self, book: MutexGuard<'_, Book>) {
+        if book.is_awaited {
+            self.settled.notify_all();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checkpoint::{Checkpoint, Revision};
+
+    fn progress(schema_id: u64) -> Progress {
+        let revision = Revision { schema_id, position: Default::default(), edits: Vec::new(), is_captured: false };
+        let checkpoint = Checkpoint { schema_id, ..Checkpoint::default() };
+        Progress { checkpoint, revisions: vec![revision], is_worth_storing: true }
+    }
+
+    #[test]
+    fn the_checkpoint_is_the_end_of_the_acknowledged_prefix() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..200 {
+            let ledger = Ledger::new(usize::MAX);
+            let has_progress: Vec<bool> = (0..20).map(|_| random.bool()).collect();
+            let enter =
+                |number: u64| ledger.enter(10, has_progress[number as usize].then(|| progress(number))).unwrap();
+            let mut waiting: Vec<u64> = (0..20).map(enter).collect();
+            random.shuffle(&mut waiting);
+            let mut passed = Vec::new();
+            while let Some(number) = waiting.pop() {
+                ledger.acknowledge(number, None);
+                if let Some(progress) = ledger.take_progress() {
+                    passed.extend(progress.revisions.iter().map(|revision| revision.schema_id));
+                    assert_eq!(passed.last(), Some(&progress.checkpoint.schema_id));
+                }
+                let prefix = 0..waiting.iter().copied().min().unwrap_or(20);
+                assert_eq!(passed, prefix.filter(|&number| has_progress[number as usize]).collect::<Vec<_>>());
+            }
+        }
+    }
+
+    #[test]
+    fn nothing_passes_a_failed_batch() {
+        let ledger = Ledger::new(usize::MAX);
+        let [first, _failed, last] = [1, 2, 3].map(|id| ledger.enter(10, Some(progress(id))).unwrap());
+        ledger.fail(ProducerError::Abandoned);
+        ledger.fail(ProducerError::Closed);
+        ledger.acknowledge(last, None);
+        ledger.acknowledge(first, None);
+        assert_eq!(ledger.take_progress().unwrap().checkpoint.schema_id, 1);
+        assert!(matches!(ledger.failure(), Some(ProducerError::Closed)) && ledger.enter(1, None).is_none());
+    }
+}

@@ -1,0 +1,91 @@
+//! Joins stages: on one thread by a call, or across threads by a ring.
+
+use std::sync::Arc;
+
+use super::pool::{Permit, Pool};
+use super::ring::{Receiver, ring};
+use super::threads::Crew;
+use crate::stage::encode::{Encoder, Piece};
+use crate::stage::{Halted, RowBatch, Stage};
+
+/// Small batches are limited by this, and large ones by their pool.
+const RING_BATCHES: usize = 32;
+/// Pieces are not charged to a pool of their own until they are delivered.
+const RING_PIECES: usize = 2;
+
+/// The rest of the pipeline, from some point on. Dropping it lets that part drain and end.
+pub(super) type Link<T> = Box<dyn FnMut(Parcel<T>) -> Result<(), Halted> + Send>;
+
+/// An item with the memory that it is charged for. Whatever a stage makes of the item shares the charge.
+pub(super) struct Parcel<T> {
+    pub item: T,
+    permit: Option<Arc<Permit>>,
+}
+
+impl<T> Parcel<T> {
+    pub fn uncharged(item: T) -> Self {
+        Self { item, permit: None }
+    }
+
+    /// The item, and what keeps its memory charged.
+    pub fn open(self) -> (T, impl Sized + use<T>) {
+        (self.item, self.permit)
+    }
+}
+
+/// Charges each item to `pool`, in place of any earlier charge.
+pub(super) fn charge<T: 'static>(pool: Arc<Pool>, size_bytes: fn(&T) -> usize, mut next: Link<T>) -> Link<T> {
+    Box::new(move |Parcel { item, .. }| {
+        let permit = Some(Arc::new(pool.acquire(size_bytes(&item))));
+        next(Parcel { item, permit })
+    })
+}
+
+impl Crew {
+    /// Runs `stage` on the caller's thread.
+    pub(super) fn fuse<S: Stage<Output: 'static>>(&self, mut stage: S, mut next: Link<S::Output>) -> Link<S::Input> {
+        let faults = self.faults();
+        Box::new(move |Parcel { item, permit }| {
+            let outcome = stage.process(item, &mut |item| next(Parcel { item, permit: permit.clone() }));
+            outcome.map_err(|error| {
+                faults.report(error.into());
+                Halted
+            })
+        })
+    }
+
+    /// Moves `link` to a thread of its own, if `is_wanted`.
+    pub(super) fn detach_if<T: Send + 'static>(&self, is_wanted: bool, name: &str, link: Link<T>) -> Link<T> {
+        if !is_wanted {
+            return link;
+        }
+        let (sender, mut receiver) = ring(RING_BATCHES);
+        self.spawn(name, move || _ = receiver.try_for_each(link));
+        Box::new(move |parcel| sender.send(parcel))
+    }
+
+    /// Gives each encoder a thread. They take batches in turn and are collected in the same turn, which keeps the order.
+    pub(super) fn fan_out(&self, encoders: impl Iterator<Item = Encoder>, next: Link<Piece>) -> Link<RowBatch> {
+        let (mut workers, mut outputs) = (Vec::new(), Vec::new());
+        for encoder in encoders {
+            let (sender, receiver) = ring(RING_PIECES);
+            workers.push(self.detach_if(true, "encode", self.fuse(encoder, Box::new(move |piece| sender.send(piece)))));
+            outputs.push(receiver);
+        }
+        self.spawn("deliver", move || collect(outputs, next));
+        let mut turns = (0..workers.len()).cycle();
+        Box::new(move |batch| workers[turns.next().expect("there is an encoder")](batch))
+    }
+}
+
+fn collect(mut outputs: Vec<Receiver<Parcel<Piece>>>, mut next: Link<Piece>) {
+    let mut turn = 0;
+    while let Some(piece) = outputs[turn].next() {
+        if piece.item.progress.is_some() {
+            turn = (turn + 1) % outputs.len();
+        }
+        if next(piece).is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! One run of the stages, from a checkpoint until something ends it.
+//!
+//! Only this module knows which thread runs which stage. To drop a run and start another from the ledger's checkpoint
+//! is the one way to recover, from a fault of the source and of a destination alike.
+
+mod budget;
+mod delivery;
+mod ledger;
+mod link;
+mod pool;
+mod ring;
+mod threads;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use budget::Budget;
+pub use ledger::{Ledger, Tally};
+pub use threads::Settings as ThreadSettings;
+
+use self::delivery::Delivery;
+use self::link::{Link, Parcel};
+use self::pool::Pool;
+use self::threads::{Crew, Shape};
+use crate::binlog::EventRun;
+use crate::checkpoint::Progress;
+use crate::interrupt::Interrupt;
+use crate::producer::{Cancel, Producer, ProducerError};
+use crate::source::{EventSource, SourceError};
+use crate::stage::decode::Decoder;
+use crate::stage::encode::{self, Encoder};
+use crate::stage::filter::Filter;
+use crate::stage::{RowBatch, StageError};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub budget: Budget,
+    pub threads: ThreadSettings,
+    pub encode: Arc<encode::Settings>,
+}
+
+/// The two ends of a run, and the stage that holds its state.
+pub struct Parts {
+    pub source: Box<dyn EventSource>,
+    pub decoder: Decoder,
+    pub producer: Box<dyn Producer>,
+    /// The producer's.
+    pub cancel: Cancel,
+    /// Raising it ends the run after the batch being sent. The source must heed it. The run raises it when it ends.
+    pub halt: Interrupt,
+    /// Asked before each batch. The run ends when it says no.
+    pub may_send: Box<dyn Fn() -> bool + Send>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    Stage(#[from] StageError),
+    #[error(transparent)]
+    Producer(#[from] ProducerError),
+}
+
+pub struct Run {
+    crew: Crew,
+    ledger: Arc<Ledger>,
+    cancel: Cancel,
+}
+
+impl Run {
+    pub fn start(settings: &Settings, parts: Parts) -> Self {
+        let Parts { source, decoder, producer, cancel, halt, may_send } = parts;
+        let (budget, shape) = (settings.budget, Shape::choose(&settings.threads));
+        let crew = Crew::new(&shape);
+        let ledger = Arc::new(Ledger::new(budget.unacknowledged_bytes()));
+
+        // Built from the far end, since each link owns the next.
+        let delivery = Delivery::new(producer, ledger.clone(), halt, may_send).into_link();
+        let new_encoder = || Encoder::new(settings.encode.clone());
+        let encode = match shape.encoders {
+            0 => crew.detach_if(shape.threads > 1, "encode", crew.fuse(new_encoder(), delivery)),
+            count => crew.fan_out(std::iter::repeat_with(new_encoder).take(count), delivery),
+        };
+        let filter = crew.detach_if(shape.has_filter_thread, "filter", crew.fuse(Filter::default(), encode));
+        let rows = link::charge(Pool::new(budget.decoded_bytes(shape.encoders)), RowBatch::size_bytes, filter);
+        let decode = crew.detach_if(shape.has_decode_thread, "decode", crew.fuse(decoder, rows));
+        let events = link::charge(Pool::new(budget.input_bytes()), |run: &EventRun| run.bytes.len(), decode);
+        let faults = crew.faults();
+        crew.spawn("read", move || read(source, events).unwrap_or_else(|error| faults.report(error.into())));
+        Self { crew, ledger, cancel }
+    }
+
+    /// What has been acknowledged since the last call.
+    pub fn take_progress(&self) -> Option<Progress> {
+        self.ledger.take_progress()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.ledger.tally()
+    }
+
+    /// True once every thread has ended, which is after the last acknowledgement.
+    pub fn wait(&mut self, timeout: Duration) -> bool {
+        if self.ledger.failure().is_some() {
+            self.cancel.raise();
+        }
+        self.crew.wait(timeout)
+    }
+
+    /// Gives up on what is not acknowledged yet.
+    pub fn abandon(&self) {
+        self.ledger.fail(ProducerError::Abandoned);
+        self.cancel.raise();
+    }
+
+    /// Why the run ended, unless it was halted or read to the end. The fault furthest downstream is the earliest in
+    /// the binlog, and the others may only follow from it.
+    pub fn fault(&self) -> Option<Fault> {
+        self.ledger.failure().map(Fault::Producer).or_else(|| self.crew.faults().take())
+    }
+}
+
+fn read(mut source: Box<dyn EventSource>, mut next: Link<EventRun>) -> Result<(), SourceError> {
+    while let Some(run) = source.next_run()?
+        && next(Parcel::uncharged(run)).is_ok()
+    {}
+    Ok(())
+}
