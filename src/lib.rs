@@ -12,6 +12,8 @@ pub mod producer;
 pub mod schema;
 pub mod source;
 pub mod stage;
+pub mod start;
+pub mod state;
 pub mod state_tables;
 pub mod transaction;
 pub mod value;

@@ -1,0 +1,61 @@
+//! Works out where a run starts and with which tables: on a first start, on request, and on a new source.
+//!
+//! All of it reads the binlog beside the main dump, and none of it sends a message.
+
+mod failover;
+mod past;
+mod place;
+mod prepared;
+mod present;
+mod recovery;
+mod resume;
+mod source;
+
+pub use past::{Scope, recapture};
+pub use place::{Request, StartFrom, begin};
+pub use prepared::{fetch_prepared, find_prepared};
+pub use present::capture_present;
+pub use resume::check_resumable;
+pub use source::Source;
+
+use crate::source::{Endpoint, SourceError};
+use crate::state::StateError;
+use crate::transaction::{self, TransactionError};
+
+#[derive(Clone)]
+pub struct Settings {
+    pub source: Endpoint,
+    /// Where definitions are read. It must have the tables that the source has.
+    pub schema_server: Endpoint,
+    pub state: crate::state::Settings,
+    pub transaction: transaction::Settings,
+    pub gtid_mode: bool,
+    pub master_recovery: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    State(#[from] StateError),
+    #[error(transparent)]
+    Transaction(#[from] TransactionError),
+    /// To go on would lose rows or guess. The text names the way out.
+    #[error("{0}")]
+    Impossible(String),
+    /// The source may yet come right.
+    #[error("{0}")]
+    NotYet(String),
+}
+
+impl StartError {
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Source(error) => error.is_transient(),
+            Self::State(error) => error.is_transient(),
+            Self::NotYet(_) => true,
+            Self::Transaction(_) | Self::Impossible(_) => false,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The tables of the state database, and the JSON in them.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Settings, StateError};
+use crate::checkpoint::Checkpoint;
+use crate::source::{Connection, ServerIdentity, SourceError, quote_name, quote_text};
+use crate::state_tables::{CHECKPOINTS, HEARTBEATS, SCHEMAS, TABLES};
+
+/// The `until_id` of a version that still holds.
+pub(super) const CURRENT: u64 = i64::MAX as u64;
+
+/// Names are binary, so that no collation takes two of them for one. `heartbeats` is as Maxwell has it.
+const DEFINITIONS: [(&str, &str); 4] = [
+    (
+        CHECKPOINTS,
+        "client_id VARBINARY(255) NOT NULL PRIMARY KEY, format SMALLINT UNSIGNED NOT NULL, \
+         epoch BIGINT UNSIGNED NOT NULL, holder VARCHAR(255) NOT NULL, checkpoint LONGTEXT NULL",
+    ),
+    (
+        SCHEMAS,
+        "client_id VARBINARY(255) NOT NULL, schema_id BIGINT UNSIGNED NOT NULL, source VARBINARY(255) NOT NULL, \
+         binlog_file VARBINARY(512) NULL, position LONGTEXT NOT NULL, is_captured BOOL NOT NULL, \
+         PRIMARY KEY (client_id, schema_id)",
+    ),
+    (
+        TABLES,
+        "client_id VARBINARY(255) NOT NULL, until_id BIGINT UNSIGNED NOT NULL, database_name VARBINARY(256) NOT NULL, \
+         table_name VARBINARY(256) NOT NULL, from_id BIGINT UNSIGNED NOT NULL, definition LONGTEXT NOT NULL, \
+         PRIMARY KEY (client_id, until_id, database_name, table_name)",
+    ),
+    (
+        HEARTBEATS,
+        "server_id INT UNSIGNED NOT NULL, client_id VARCHAR(255) CHARACTER SET latin1 NOT NULL DEFAULT 'maxwell', \
+         heartbeat BIGINT NOT NULL, PRIMARY KEY (server_id, client_id)",
+    ),
+];
+
+/// The content of the column `checkpoint`.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub source: ServerIdentity,
+    pub lower_case_table_names: u8,
+    pub checkpoint: Checkpoint,
+}
+
+/// One client's names, ready to stand in a statement.
+pub(super) struct Names {
+    pub client: String,
+    pub checkpoints: String,
+    pub schemas: String,
+    pub tables: String,
+    pub heartbeats: String,
+}
+
+impl Names {
+    pub fn new(settings: &Settings) -> Self {
+        let [checkpoints, schemas, tables, heartbeats] = [CHECKPOINTS, SCHEMAS, TABLES, HEARTBEATS]
+            .map(|table| format!("{}.{table}", quote_name(&settings.database)));
+        Self { client: quote_text(&settings.client_id), checkpoints, schemas, tables, heartbeats }
+    }
+}
+
+/// Creates what is missing. Returns what stands in the way of using the database, with its mend.
+pub fn prepare_database(settings: &Settings) -> Result<Option<String>, SourceError> {
+    let mut connection = Connection::open(&settings.endpoint)?;
+    if connection.variables()?.is_read_only() {
+        return Ok(Some(format!(
+            "{} is read-only, and the state database needs a server that takes writes. Point host at the primary. To \
+             read the binlog from a replica, name that in replication_host.",
+            connection.address()
+        )));
+    }
+    match create_missing(&mut connection, &settings.database).and_then(|()| try_writes(&mut connection, settings)) {
+        Err(error) if error.is_denial() => Ok(Some(format!(
+            "A privilege is missing. Run: GRANT ALL ON {}.* TO {};",
+            quote_name(&settings.database),
+            connection.account()?
+        ))),
+        outcome => outcome.map(|()| None),
+    }
+}
+
+/// Looks first, because even a `CREATE … IF NOT EXISTS` that does nothing goes into the binlog.
+pub(super) fn create_missing(connection: &mut Connection, database: &str) -> Result<(), SourceError> {
+    let quoted = quote_name(database);
+    let present = connection.query(&format!(
+        "SELECT table_name FROM information_schema.tables WHERE table_schema = {}",
+        quote_text(database)
+    ))?;
+    if present.is_empty() {
+        connection.execute(&format!("CREATE DATABASE IF NOT EXISTS {quoted}"))?;
+    }
+    // `binlog-do-db` and `binlog-ignore-db` should treat these statements as they do our rows.
+    connection.execute(&format!("USE {quoted}"))?;
+    for (table, columns) in DEFINITIONS {
+        if !present.iter().any(|row| row.bytes(0) == Some(table.as_bytes())) {
+            let options = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4";
+            connection.execute(&format!("CREATE TABLE IF NOT EXISTS {table} ({columns}) {options}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// `EXPLAIN` checks a statement's privileges, and writes nothing.
+fn try_writes(connection: &mut Connection, settings: &Settings) -> Result<(), SourceError> {
+    let Names { heartbeats, schemas, .. } = Names::new(settings);
+    connection.execute(&format!("EXPLAIN INSERT INTO {heartbeats} VALUES (0, '', 0)"))?;
+    connection
+        .execute(&format!("EXPLAIN UPDATE {heartbeats} SET heartbeat = 0 WHERE server_id = 0 AND client_id = ''"))?;
+    connection.execute(&format!("EXPLAIN DELETE FROM {schemas} WHERE client_id = ''")).map(drop)
+}
+
+/// A literal with the JSON of `value`.
+pub(super) fn to_literal(value: &impl Serialize) -> String {
+    quote_text(&simd_json::to_string(value).expect("the stored types have only text keys"))
+}
+
+pub(super) fn from_json<T: DeserializeOwned>(what: &'static str, json: &[u8]) -> Result<T, StateError> {
+    simd_json::from_slice(&mut json.to_vec()).map_err(|error| StateError::Unreadable { what, cause: error.to_string() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_of_format_1_is_read_whole() {
+        let json = concat!(
+            r#"{"source":{"server_id":1,"uuid":"aaaaaaaa-0000-0000-0000-000000000001"},"lower_case_table_names":0,"#,
+            r#""checkpoint":{"boundary":{"position":{"file":{"file":"bin.000002","offset":5000000000},"gtids":"0-1-7"},"#,
+            r#""prepared":[{"id":"X'61',X'',1","position":{"file":{"file":"bin.000001","offset":4},"gtids":null}}]},"#,
+            r#""inside":{"transaction":{"gtid":"0-1-8"},"rows_done":12,"next_xoffset":10},"schema_id":3,"#,
+            r#""consequential":"0-1-8","heartbeat":{"value":1700000000000,"schema_id":2},"#,
+            r#""deferred":[{"from":{"file":null,"gtids":"0-1-9"},"edits":["#,
+            r#"{"database":{"name":"d","definition":{"charset":"latin1"}}},"#,
+            r#"{"table":{"name":{"database":"d","table":"v"},"entry":"view"}}]}]}}"#,
+        );
+        let record: Record = from_json("a checkpoint", json.as_bytes()).unwrap();
+        assert_eq!(simd_json::to_string(&record).unwrap(), json);
+    }
+}

@@ -1,0 +1,89 @@
+//! The right to stream for one `client_id`: a named lock, on a session that the server ends if we fall silent.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use super::{Settings, StateError};
+use crate::source::{Connection, SourceError, code};
+
+const LEASE_TIME: Duration = Duration::from_secs(10);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Dropping it closes the session, which frees the lock.
+pub(super) struct Lease(Arc<Shared>);
+
+struct Shared {
+    /// `None` after any error, since a transaction may be left open.
+    connection: Mutex<Option<Connection>>,
+    /// Until when the server cannot have given the lock to another.
+    certain_until: Mutex<Instant>,
+}
+
+pub(super) enum Locking {
+    Locked,
+    Taken,
+    /// Galera clusters have no named locks.
+    Unsupported,
+}
+
+/// Waits up to a second for the lock.
+pub(super) fn try_lock(connection: &mut Connection, settings: &Settings) -> Result<Locking, SourceError> {
+    // A lock's name has at most 64 characters, and ignores case.
+    let digest = openssl::sha::sha256(format!("{}\0{}", settings.database, settings.client_id).as_bytes());
+    let name = u128::from_be_bytes(*digest.first_chunk().expect("a digest has 32 bytes"));
+    connection.execute(&format!("SET SESSION wait_timeout = {}", LEASE_TIME.as_secs()))?;
+    match connection.query_row(&format!("SELECT GET_LOCK('heaviside:{name:032x}', 1)")) {
+        Ok(row) => Ok(if row.bytes(0) == Some(b"1") { Locking::Locked } else { Locking::Taken }),
+        Err(error) if error.code() == Some(code::NOT_SUPPORTED) => Ok(Locking::Unsupported),
+        Err(error) => Err(error),
+    }
+}
+
+impl Lease {
+    /// Keeps the session of a lock alive, also while the daemon is busy with a long capture.
+    pub fn keep(connection: Connection) -> Self {
+        let shared = Shared { connection: Mutex::new(Some(connection)), certain_until: Mutex::new(Instant::now()) };
+        let lease = Self(Arc::new(shared));
+        let shared = Arc::downgrade(&lease.0);
+        let keeper = std::thread::Builder::new().name("lease".into()).spawn(move || renew(&shared));
+        keeper.expect("the system allows a few threads");
+        lease
+    }
+
+    /// All state writes go through here, so none can happen without the lock.
+    pub fn with_session<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, StateError>,
+    ) -> Result<T, StateError> {
+        self.0.with_session(work)
+    }
+
+    /// Says, without waiting for the server, whether the lease is certain to be ours.
+    pub fn certainty(&self) -> impl Fn() -> bool + Send + use<> {
+        let shared = Arc::downgrade(&self.0);
+        move || shared.upgrade().is_some_and(|shared| Instant::now() < *shared.certain_until.lock().unwrap())
+    }
+}
+
+impl Shared {
+    fn with_session<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, StateError>) -> Result<T, StateError> {
+        let mut connection = self.connection.lock().unwrap();
+        let started = Instant::now();
+        let outcome = work(connection.as_mut().ok_or(StateError::LeaseLost)?);
+        if outcome.is_err() {
+            *connection = None;
+        }
+        *self.certain_until.lock().unwrap() = if outcome.is_ok() { started + LEASE_TIME } else { started };
+        outcome
+    }
+}
+
+fn renew(shared: &Weak<Shared>) {
+    loop {
+        std::thread::sleep(RENEWAL_INTERVAL);
+        let Some(shared) = shared.upgrade() else { return };
+        if let Err(error) = shared.with_session(|connection| Ok(connection.execute("DO 1")?)) {
+            return tracing::debug!("the lease's session has ended: {error}");
+        }
+    }
+}

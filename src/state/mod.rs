@@ -1,0 +1,53 @@
+//! The state database: the checkpoint, the versions of tables, and the lease. `docs/state.md` describes its tables.
+
+mod layout;
+mod lease;
+mod read;
+mod standing;
+mod store;
+mod write;
+
+pub use layout::prepare_database;
+pub use read::Reader;
+pub use standing::Standing;
+pub use store::{Patience, Store};
+
+use crate::source::{Endpoint, SourceError};
+
+/// The version of the tables and of the JSON in them.
+const FORMAT: u16 = 1;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub endpoint: Endpoint,
+    pub database: String,
+    pub client_id: String,
+    /// How many schema versions to keep, beside those that the checkpoint needs.
+    pub schemas_max: Option<u32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error("the state of client `{client_id}` has format {format}, which only a newer Heaviside can read")]
+    NewerFormat { client_id: String, format: u16 },
+    #[error("the state database holds {what} that cannot be read: {cause}")]
+    Unreadable { what: &'static str, cause: String },
+    #[error("{holder} holds the lease of client `{client_id}`. Stop that process first")]
+    LeaseTaken { client_id: String, holder: String },
+    #[error("the lease was lost")]
+    LeaseLost,
+    #[error("the server of the state database is read-only")]
+    ReadOnly,
+}
+
+impl StateError {
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Source(error) => error.is_transient(),
+            Self::LeaseLost | Self::ReadOnly => true,
+            Self::NewerFormat { .. } | Self::Unreadable { .. } | Self::LeaseTaken { .. } => false,
+        }
+    }
+}

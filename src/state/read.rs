@@ -1,0 +1,120 @@
+//! Reads a client's state. That needs no lease.
+
+use super::layout::{CURRENT, Names, Record, from_json};
+use super::{FORMAT, Settings, Standing, StateError};
+use crate::binlog::Position;
+use crate::checkpoint::DeferredEdits;
+use crate::schema::{Edit, Schema, TableName};
+use crate::source::{Connection, Row, ServerIdentity, code, quote_text};
+
+/// A client's row in the table of checkpoints.
+pub(super) struct Tenure {
+    /// Rises with each process that takes the lease.
+    pub epoch: u64,
+    pub holder: String,
+    pub record: Option<Record>,
+}
+
+pub(super) fn tenure(connection: &mut Connection, settings: &Settings) -> Result<Option<Tenure>, StateError> {
+    let Names { checkpoints, client, .. } = Names::new(settings);
+    let sql = format!("SELECT format, epoch, holder, checkpoint FROM {checkpoints} WHERE client_id = {client}");
+    let rows = match connection.query(&sql) {
+        Err(error) if matches!(error.code(), Some(code::NO_SUCH_DATABASE | code::NO_SUCH_TABLE)) => Vec::new(),
+        rows => rows?,
+    };
+    let Some(row) = rows.first() else { return Ok(None) };
+    match row.parse(0)? {
+        format if format > FORMAT => Err(StateError::NewerFormat { client_id: settings.client_id.clone(), format }),
+        _ => {
+            let record = row.bytes(3).map(|json| from_json("a checkpoint", json)).transpose()?;
+            Ok(Some(Tenure { epoch: row.parse(1)?, holder: row.text(2)?.into(), record }))
+        }
+    }
+}
+
+/// Sees the state as it was at one moment, whatever a daemon writes meanwhile.
+pub struct Reader<'a> {
+    connection: Connection,
+    settings: &'a Settings,
+    names: Names,
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(settings: &'a Settings) -> Result<Self, StateError> {
+        let mut connection = Connection::open(&settings.endpoint)?;
+        connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        connection.execute("START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT")?;
+        Ok(Self { connection, settings, names: Names::new(settings) })
+    }
+
+    /// `None` for a client that has stored nothing.
+    pub fn standing(&mut self) -> Result<Option<Standing>, StateError> {
+        let tenure = tenure(&mut self.connection, self.settings)?;
+        let Some(record) = tenure.and_then(|tenure| tenure.record) else { return Ok(None) };
+        let schema = self.schema_where(&format!("until_id = {CURRENT}"), record.lower_case_table_names)?;
+        Ok(Some(Standing::stored(record.source, record.checkpoint, schema)))
+    }
+
+    pub fn schema(&mut self, id: u64, lower_case_table_names: u8) -> Result<Schema, StateError> {
+        self.schema_where(&format!("until_id > {id} AND from_id <= {id}"), lower_case_table_names)
+    }
+
+    /// The schema that held at `position` of `source`, which must not be past the checkpoint. `None` if the history
+    /// does not go back that far.
+    pub fn schema_id_at(&mut self, source: &ServerIdentity, position: &Position) -> Result<Option<u64>, StateError> {
+        let Names { schemas, client, .. } = &self.names;
+        let source = quote_text(&source.to_string());
+        let sql = format!("SELECT schema_id, source = {source}, position FROM {schemas} WHERE client_id = {client}");
+        let mut found = None;
+        self.connection.for_each_row(&sql, |row| {
+            let mut from: Position = from_json("a position", row.bytes(2).unwrap_or_default())?;
+            if row.text(1)? != "1" {
+                from.file = None;
+            }
+            if position.has_reached(&from) {
+                found = found.max(Some(row.parse(0)?));
+            }
+            Ok::<_, StateError>(())
+        })?;
+        Ok(found)
+    }
+
+    /// The definitions after schema `id` that were read from the server, since the binlog will not give them again.
+    pub fn captured_after(&mut self, id: u64) -> Result<Vec<DeferredEdits>, StateError> {
+        let Names { schemas, client, .. } = &self.names;
+        let rows = self.connection.query(&format!(
+            "SELECT schema_id, position FROM {schemas} \
+             WHERE client_id = {client} AND schema_id > {id} AND is_captured ORDER BY schema_id"
+        ))?;
+        let mut captured = Vec::new();
+        for row in rows {
+            let (from_id, mut edits) = (row.parse::<u64>(0)?, Vec::new());
+            self.for_each_edit(&format!("until_id > {from_id} AND from_id = {from_id}"), |edit| edits.push(edit))?;
+            captured.push(DeferredEdits { from: from_json("a position", row.bytes(1).unwrap_or_default())?, edits });
+        }
+        Ok(captured)
+    }
+
+    fn schema_where(&mut self, condition: &str, lower_case_table_names: u8) -> Result<Schema, StateError> {
+        let mut schema = Schema::new(lower_case_table_names);
+        self.for_each_edit(condition, |edit| schema.apply(&edit))?;
+        Ok(schema)
+    }
+
+    fn for_each_edit(&mut self, condition: &str, mut visit: impl FnMut(Edit)) -> Result<(), StateError> {
+        let Names { tables, client, .. } = &self.names;
+        let sql = format!(
+            "SELECT database_name, table_name, definition FROM {tables} WHERE client_id = {client} AND {condition}"
+        );
+        self.connection.for_each_row(&sql, |row| parse_edit(row).map(&mut visit)).map(drop)
+    }
+}
+
+/// A database's own row has an empty table name.
+fn parse_edit(row: &Row) -> Result<Edit, StateError> {
+    let (database, json) = (row.text(0)?, row.bytes(2).unwrap_or_default());
+    Ok(match row.text(1)? {
+        "" => Edit::Database { name: database.into(), definition: Some(from_json("a database", json)?) },
+        table => Edit::Table { name: TableName::new(database, table), entry: Some(from_json("a table", json)?) },
+    })
+}

@@ -1,0 +1,81 @@
+//! Where a client stands, and what of that is not stored yet.
+
+use crate::checkpoint::{Checkpoint, Progress, Revision};
+use crate::schema::{Edit, Schema};
+use crate::source::ServerIdentity;
+
+pub struct Standing {
+    /// The server that the checkpoint's file positions belong to.
+    pub source: ServerIdentity,
+    pub checkpoint: Checkpoint,
+    /// The one of `checkpoint.schema_id`.
+    pub schema: Schema,
+    pub(super) history: History,
+    pub(super) revisions: Vec<Revision>,
+    pub(super) has_news: bool,
+}
+
+/// What becomes of the stored schemas before `revisions` are added. They must cover the binlog without a gap, or an
+/// old position could be read with the wrong tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum History {
+    Continues,
+    /// Those after this id go.
+    Rewinds(u64),
+    /// All go, and `schema` is stored whole.
+    StartsAnew,
+}
+
+impl Standing {
+    /// A standing that does not follow from the stored history.
+    pub fn anew(source: ServerIdentity, checkpoint: Checkpoint, schema: Schema) -> Self {
+        Self { source, checkpoint, schema, history: History::StartsAnew, revisions: Vec::new(), has_news: true }
+    }
+
+    /// A standing at an earlier place of the stored history.
+    pub fn rewound(source: ServerIdentity, checkpoint: Checkpoint, schema: Schema) -> Self {
+        Self { history: History::Rewinds(checkpoint.schema_id), ..Self::anew(source, checkpoint, schema) }
+    }
+
+    pub(super) fn stored(source: ServerIdentity, checkpoint: Checkpoint, schema: Schema) -> Self {
+        Self { history: History::Continues, has_news: false, ..Self::anew(source, checkpoint, schema) }
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    pub fn advance(&mut self, progress: Progress) {
+        progress.revisions.iter().flat_map(|revision| &revision.edits).for_each(|edit| self.schema.apply(edit));
+        self.revisions.extend(progress.revisions);
+        self.checkpoint = progress.checkpoint;
+        self.has_news |= progress.is_worth_storing;
+    }
+
+    /// Changes definitions from the checkpoint on, to what the server says they are.
+    pub fn correct(&mut self, edits: Vec<Edit>) {
+        let checkpoint = Checkpoint { schema_id: self.checkpoint.schema_id + 1, ..self.checkpoint.clone() };
+        let (schema_id, position) = (checkpoint.schema_id, checkpoint.boundary.position.clone());
+        let revisions = vec![Revision { schema_id, position, edits, is_captured: true }];
+        self.advance(Progress { checkpoint, revisions, is_worth_storing: true });
+    }
+
+    /// For a daemon that stores nothing, and for one that just has.
+    pub fn mark_stored(&mut self) {
+        (self.history, self.has_news) = (History::Continues, false);
+        self.revisions.clear();
+    }
+
+    /// After a lost session, the last write may have been committed or not, and a new primary may lack several.
+    pub(super) fn reconcile(&mut self, stored_schema_id: Option<u64>) {
+        self.has_news = true;
+        if self.history != History::Continues {
+            return;
+        }
+        let expected = self.checkpoint.schema_id - self.revisions.len() as u64..=self.checkpoint.schema_id;
+        match stored_schema_id.filter(|id| expected.contains(id)) {
+            Some(stored) => self.revisions.retain(|revision| revision.schema_id > stored),
+            None => self.history = History::StartsAnew,
+        }
+    }
+}

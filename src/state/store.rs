@@ -1,0 +1,185 @@
+//! Stores one client's standing, for as long as this process has the lease.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use tracing::info;
+
+use super::layout::{Names, create_missing};
+use super::lease::{Lease, Locking, try_lock};
+use super::read::{Tenure, tenure};
+use super::write::Writer;
+use super::{Reader, Settings, Standing, StateError};
+use crate::binlog::FilePosition;
+use crate::interrupt::Interrupt;
+use crate::source::{Connection, SourceError};
+
+pub struct Store {
+    settings: Settings,
+    names: Names,
+    /// Names this process, for others that wait.
+    holder: String,
+    /// 0 until the lease has been ours.
+    epoch: u64,
+    lease: Option<Lease>,
+    last_heartbeat: i64,
+    /// No schema before this is stored, as far as we know.
+    oldest_schema_id: u64,
+}
+
+/// What to do while another process has the lease.
+#[derive(Clone, Copy)]
+pub enum Patience<'a> {
+    WaitUntil(&'a Interrupt),
+    Fail,
+}
+
+impl Store {
+    pub fn new(settings: &Settings) -> Self {
+        let host = sysinfo::System::host_name().unwrap_or_default();
+        let holder = format!("process {} on {host:.200}", std::process::id());
+        let (settings, names) = (settings.clone(), Names::new(settings));
+        Self { settings, names, holder, epoch: 0, lease: None, last_heartbeat: 0, oldest_schema_id: 0 }
+    }
+
+    /// Asks the server whether the lease is still ours.
+    pub fn confirm_lease(&mut self) -> bool {
+        self.write(|writer| Ok(writer.connection.execute("DO 1")?)).is_ok()
+    }
+
+    /// Says, without waiting for the server, whether the present lease is certain to be ours.
+    pub fn certainty(&self) -> impl Fn() -> bool + Send + use<> {
+        let certainty = self.lease.as_ref().map(Lease::certainty);
+        move || certainty.as_ref().is_some_and(|is_certain| is_certain())
+    }
+
+    /// Takes the lease for the first time, and returns what is stored.
+    pub fn open(&mut self, patience: Patience<'_>) -> Result<Option<Standing>, StateError> {
+        let (mut connection, _) = self.lock(patience)?;
+        let epoch = tenure(&mut connection, &self.settings)?.map_or(0, |tenure| tenure.epoch) + 1;
+        self.take_over(connection, epoch)
+    }
+
+    /// Takes the lease again if it was lost. If another process has had it meanwhile, `standing` becomes what that one
+    /// stored.
+    pub fn regain(&mut self, standing: &mut Standing, patience: Patience<'_>) -> Result<(), StateError> {
+        if self.confirm_lease() {
+            return Ok(());
+        }
+        let (mut connection, has_lock) = self.lock(patience)?;
+        // A lower epoch is that of a new primary, which lacks our last writes.
+        let is_successor = |it: &Tenure| it.epoch > self.epoch || (it.epoch == self.epoch && it.holder != self.holder);
+        match tenure(&mut connection, &self.settings)? {
+            Some(other) if is_successor(&other) && !has_lock => Err(self.taken(other.holder)),
+            Some(other) if is_successor(&other) => {
+                info!("{} had the lease meanwhile, so we go on from its checkpoint", other.holder);
+                match self.take_over(connection, other.epoch + 1)? {
+                    Some(stored) => *standing = stored,
+                    None => standing.reconcile(None),
+                }
+                Ok(())
+            }
+            tenure => {
+                standing.reconcile(tenure.and_then(|tenure| Some(tenure.record?.checkpoint.schema_id)));
+                self.claim(connection, self.epoch)
+            }
+        }
+    }
+
+    pub fn save(&mut self, standing: &mut Standing) -> Result<(), StateError> {
+        let (epoch, holder, heartbeat) = (self.epoch, self.holder.clone(), self.next_heartbeat());
+        self.write(|writer| writer.save(epoch, &holder, standing, heartbeat))?;
+        standing.mark_stored();
+        match self.settings.schemas_max {
+            Some(kept) => self.prune(standing, (standing.checkpoint.schema_id + 1).saturating_sub(kept.into())),
+            None => Ok(()),
+        }
+    }
+
+    /// Commits a write. Whatever was in the same server's binlog before it is visible once this returns.
+    pub fn beat(&mut self, server_id: u32) -> Result<(), StateError> {
+        let heartbeat = self.next_heartbeat();
+        self.write(|writer| Ok(writer.beat(server_id, heartbeat)?))
+    }
+
+    /// Whether any schema but the present one may be stored.
+    pub fn has_history(&self, standing: &Standing) -> bool {
+        self.oldest_schema_id < standing.checkpoint.schema_id
+    }
+
+    /// Removes the schemas that held only before the `files` that the source still has.
+    pub fn prune_purged(&mut self, standing: &Standing, files: &[FilePosition]) -> Result<(), StateError> {
+        let oldest_needed = self.write(|writer| Ok(writer.last_purged(&standing.source, files)?))?;
+        self.prune(standing, oldest_needed.unwrap_or(0))
+    }
+
+    fn prune(&mut self, standing: &Standing, oldest_wanted: u64) -> Result<(), StateError> {
+        let checkpoint = &standing.checkpoint;
+        // Recovery on a new primary goes back to the last heartbeat.
+        let oldest_kept = oldest_wanted.min(checkpoint.heartbeat.map_or(checkpoint.schema_id, |seen| seen.schema_id));
+        if oldest_kept > self.oldest_schema_id {
+            self.write(|writer| Ok(writer.prune(oldest_kept)?))?;
+            self.oldest_schema_id = oldest_kept;
+        }
+        Ok(())
+    }
+
+    /// Returns the session, and whether it has a lock. Without one the epoch alone fences, and the newest process wins.
+    fn lock(&self, patience: Patience<'_>) -> Result<(Connection, bool), StateError> {
+        let mut connection = Connection::open(&self.settings.endpoint)?;
+        if connection.variables()?.is_read_only() {
+            return Err(StateError::ReadOnly);
+        }
+        let mut last_holder = None;
+        loop {
+            match try_lock(&mut connection, &self.settings)? {
+                Locking::Locked => return Ok((connection, true)),
+                Locking::Unsupported => return Ok((connection, false)),
+                Locking::Taken => {}
+            }
+            let holder = tenure(&mut connection, &self.settings)?.map_or("another process".into(), |it| it.holder);
+            match patience {
+                Patience::Fail => return Err(self.taken(holder)),
+                Patience::WaitUntil(stop) if stop.is_raised() => return Err(SourceError::Interrupted.into()),
+                Patience::WaitUntil(_) if last_holder.as_ref() == Some(&holder) => {}
+                Patience::WaitUntil(_) => {
+                    info!("waiting for the lease of client `{}`, which {holder} holds", self.settings.client_id);
+                    last_holder = Some(holder);
+                }
+            }
+        }
+    }
+
+    /// The epoch counts as ours only once its state is read, so that a failure on the way leads here again.
+    fn take_over(&mut self, connection: Connection, epoch: u64) -> Result<Option<Standing>, StateError> {
+        self.claim(connection, epoch)?;
+        let stored = Reader::open(&self.settings).and_then(|mut reader| reader.standing());
+        match stored {
+            Ok(_) => self.epoch = epoch,
+            Err(_) => self.lease = None,
+        }
+        stored
+    }
+
+    fn claim(&mut self, mut connection: Connection, epoch: u64) -> Result<(), StateError> {
+        create_missing(&mut connection, &self.settings.database)?;
+        self.lease = Some(Lease::keep(connection));
+        let holder = self.holder.clone();
+        self.write(|writer| Ok(writer.claim(epoch, &holder)?))
+    }
+
+    fn write<T>(&mut self, work: impl FnOnce(&mut Writer<'_>) -> Result<T, StateError>) -> Result<T, StateError> {
+        let lease = self.lease.as_ref().ok_or(StateError::LeaseLost)?;
+        lease.with_session(|connection| work(&mut Writer { connection, names: &self.names }))
+    }
+
+    /// Milliseconds since the epoch, as in Maxwell, and never the same twice.
+    fn next_heartbeat(&mut self) -> i64 {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+        self.last_heartbeat = now.max(self.last_heartbeat + 1);
+        self.last_heartbeat
+    }
+
+    fn taken(&self, holder: String) -> StateError {
+        StateError::LeaseTaken { client_id: self.settings.client_id.clone(), holder }
+    }
+}
