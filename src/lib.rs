@@ -5,7 +5,9 @@
 pub mod binlog;
 pub mod charset;
 pub mod checkpoint;
+pub mod cli;
 pub mod config;
+pub mod daemon;
 pub mod interrupt;
 pub mod pipeline;
 pub mod producer;

@@ -4,12 +4,14 @@
 
 mod arguments;
 mod declaration;
+mod endpoints;
 mod help;
 mod inactive;
 mod names;
 pub mod option;
 mod options;
 mod producer;
+mod settings;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -18,6 +20,7 @@ mod value;
 pub use declaration::Opt;
 pub use options::Options;
 pub use producer::producer_settings;
+pub use settings::{run_settings, stream_settings};
 pub use sources::{Invocation, load};
 pub use value::{Secret, Value};
 

@@ -1,0 +1,172 @@
+//! Gives each module its own settings.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::endpoints::{Endpoints, endpoints};
+use super::option::*;
+use super::{ConfigError, Options, producer_settings};
+use crate::binlog::FilePosition;
+use crate::daemon::{RunSettings, StreamSettings};
+use crate::pipeline::{self, Budget, ThreadSettings};
+use crate::stage::decode;
+use crate::stage::encode::{self, Addressing, Output};
+use crate::start::{self, Request, StartFrom};
+use crate::{state, transaction};
+
+pub fn run_settings(options: &Options) -> Result<RunSettings, ConfigError> {
+    let producer = producer_settings(options)?;
+    let addressing = producer.is_keyed().then(|| addressing(options)).transpose()?;
+    let encode = Arc::new(encode::Settings { output: output(options)?, addressing });
+    let budget: Budget = options.parse(&BUFFER_MEMORY_USAGE)?;
+    let spill_directory = match options.get(&BUFFER_DIRECTORY)? {
+        Some(directory) => match tempfile::tempfile_in(&directory) {
+            Ok(_) => directory,
+            Err(cause) => return Err(options.invalid(&BUFFER_DIRECTORY, format_args!("cannot write there: {cause}"))),
+        },
+        None => std::env::temp_dir(),
+    };
+    let decode = decode::Settings {
+        rules: options.parse_optional(&FILTER)?.unwrap_or_default(),
+        state_database: options.get(&SCHEMA_DATABASE)?,
+        client_id: options.get(&CLIENT_ID)?,
+        skipped_transactions: options.parse_list(&SKIP_TRANSACTION)?,
+        expects_whole_files: options.is_set(&BINLOG_FILE),
+        encode: encode.clone(),
+    };
+    let threads = ThreadSettings { threads: options.get(&THREADS)?, pins: options.get(&PIN_THREADS)? };
+    Ok(RunSettings {
+        transaction: transaction::Settings { memory_bytes_max: budget.transaction_bytes(), spill_directory },
+        decode: Arc::new(decode),
+        pipeline: pipeline::Settings { budget, threads, encode },
+        producer,
+    })
+}
+
+pub fn stream_settings(options: &Options, run: &RunSettings) -> Result<StreamSettings, ConfigError> {
+    let start = start_settings(options, run)?;
+    let replay = options.get(&REPLAY)?;
+    let heartbeat_interval = options.get(&BINLOG_HEARTBEAT)?.then_some(options.get(&BINLOG_HEARTBEAT_INTERVAL)?);
+    let timeout = start.source.read_timeout;
+    if timeout.is_zero() {
+        return Err(options.invalid(&BINLOG_READ_TIMEOUT, "it must be more than 0"));
+    }
+    if options.is_set(&BINLOG_HEARTBEAT_INTERVAL) && heartbeat_interval.is_some_and(|it| it.is_zero() || it >= timeout)
+    {
+        return Err(options.invalid(&BINLOG_HEARTBEAT_INTERVAL, "it must be between 0 and binlog_read_timeout"));
+    }
+    Ok(StreamSettings {
+        request: request(options, start.gtid_mode)?,
+        replay,
+        recapture_schema: options.get(&RECAPTURE_SCHEMA)?,
+        replica_server_id: replica_server_id(options, &start.state, replay)?,
+        heartbeat_interval: heartbeat_interval.map(|it| if it < timeout { it } else { timeout / 2 }),
+        retries_max: Some(options.get(&REPLICATION_RECONNECTION_RETRIES)?).filter(|&retries| retries > 0),
+        start,
+    })
+}
+
+fn start_settings(options: &Options, run: &RunSettings) -> Result<start::Settings, ConfigError> {
+    let Endpoints { state: endpoint, source, schema: schema_server } = endpoints(options)?;
+    let (gtid_mode, master_recovery) = (options.get(&GTID_MODE)?, options.get(&MASTER_RECOVERY)?);
+    if gtid_mode && master_recovery {
+        return Err(options.invalid(&MASTER_RECOVERY, "it is for file positions, and gtid_mode needs no recovery"));
+    }
+    if !gtid_mode && options.get(&OUTPUT_GTID_POSITION)? {
+        return Err(options.invalid(&OUTPUT_GTID_POSITION, "it needs gtid_mode=true"));
+    }
+    let client_id = options.get(&CLIENT_ID)?;
+    // The table of heartbeats is Maxwell's, and holds latin1.
+    if client_id.len() > 255 || client_id.chars().any(|character| u32::from(character) > 0xff) {
+        return Err(options.invalid(&CLIENT_ID, "it must be latin1 text of at most 255 bytes"));
+    }
+    let schemas_max = options.get(&MAX_SCHEMAS)?;
+    if schemas_max == Some(0) {
+        return Err(options.invalid(&MAX_SCHEMAS, "it must be at least 1"));
+    }
+    let state = state::Settings { endpoint, database: options.get(&SCHEMA_DATABASE)?, client_id, schemas_max };
+    Ok(start::Settings {
+        source,
+        schema_server,
+        state,
+        transaction: run.transaction.clone(),
+        gtid_mode,
+        master_recovery,
+    })
+}
+
+fn request(options: &Options, gtid_mode: bool) -> Result<Request, ConfigError> {
+    let start_from = options.parse(&START_FROM)?;
+    if matches!(start_from, StartFrom::Gtids(_)) && !gtid_mode {
+        return Err(options.invalid(&START_FROM, "a GTID set needs gtid_mode=true"));
+    }
+    // Maxwell takes a heartbeat as a third part, to choose a schema. The position alone does that here.
+    let parse = |text: String| text.split(':').take(2).collect::<Vec<_>>().join(":").parse::<FilePosition>();
+    let init_position = options.get(&INIT_POSITION)?.map(parse).transpose();
+    Ok(Request {
+        start_from,
+        init_position: init_position.map_err(|problem| options.invalid(&INIT_POSITION, problem))?,
+    })
+}
+
+/// The source ends an older dump with the same id. Ids from 2^31 up are unlikely to be those of real replicas.
+fn replica_server_id(options: &Options, state: &state::Settings, replay: bool) -> Result<u32, ConfigError> {
+    match options.get(&REPLICA_SERVER_ID)? {
+        Some(0) => Err(options.invalid(&REPLICA_SERVER_ID, "it must not be 0")),
+        // A replay usually runs with the live daemon's options, and must not evict it.
+        _ if replay => Ok(fastrand::u32(1 << 31..)),
+        Some(id) => Ok(id),
+        None => Ok(crc32fast::hash(format!("{}\0{}", state.database, state.client_id).as_bytes()) | 1 << 31),
+    }
+}
+
+fn output(options: &Options) -> Result<Output, ConfigError> {
+    let camel_case = match options.get(&OUTPUT_NAMING_STRATEGY)? {
+        Some(name) if name.eq_ignore_ascii_case("underscore_to_camelcase") => true,
+        Some(name) if !name.eq_ignore_ascii_case("none") => {
+            return Err(options.invalid(&OUTPUT_NAMING_STRATEGY, "expected underscore_to_camelcase or none"));
+        }
+        _ => false,
+    };
+    let clock: fn() -> _ = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Ok(Output {
+        commit_info: options.get(&OUTPUT_COMMIT_INFO)?,
+        xoffset: options.get(&OUTPUT_XOFFSET)?,
+        nulls: options.get(&OUTPUT_NULLS)?,
+        null_zerodates: options.get(&OUTPUT_NULL_ZERODATES)?,
+        binlog_position: options.get(&OUTPUT_BINLOG_POSITION)?,
+        gtid_position: options.get(&OUTPUT_GTID_POSITION)?,
+        server_id: options.get(&OUTPUT_SERVER_ID)?,
+        thread_id: options.get(&OUTPUT_THREAD_ID)?,
+        schema_id: options.get(&OUTPUT_SCHEMA_ID)?,
+        primary_keys: options.get(&OUTPUT_PRIMARY_KEYS)?,
+        primary_key_columns: options.get(&OUTPUT_PRIMARY_KEY_COLUMNS)?,
+        row_query: options.get(&OUTPUT_ROW_QUERY)?,
+        row_query_length_max: Some(options.get(&ROW_QUERY_MAX_LENGTH)?).filter(|&length| length > 0),
+        push_clock: options.get(&OUTPUT_PUSH_TIMESTAMP)?.then_some(clock),
+        ddl: options.get(&OUTPUT_DDL)?,
+        truncate: options.get(&OUTPUT_TRUNCATE)?,
+        camel_case,
+        excluded_columns: options.parse_optional(&EXCLUDE_COLUMNS)?.unwrap_or_default(),
+    })
+}
+
+fn addressing(options: &Options) -> Result<Addressing, ConfigError> {
+    let (partition_by, partition_columns) = if options.get(&PRODUCER_PARTITION_BY)?.eq_ignore_ascii_case("column") {
+        let needs = "column needs producer_partition_columns and producer_partition_by_fallback";
+        let columns = options.get(&PRODUCER_PARTITION_COLUMNS)?;
+        let fallback = options.parse_optional(&PRODUCER_PARTITION_BY_FALLBACK)?.filter(|_| !columns.is_empty());
+        (fallback.ok_or_else(|| options.invalid(&PRODUCER_PARTITION_BY, needs))?, columns)
+    } else {
+        (options.parse(&PRODUCER_PARTITION_BY)?, Vec::new())
+    };
+    Ok(Addressing {
+        topic: options.parse(&KAFKA_TOPIC)?,
+        ddl_topic: options.parse_optional(&DDL_KAFKA_TOPIC)?.map_or_else(|| options.parse(&KAFKA_TOPIC), Ok)?,
+        dead_letter_topic: options.parse_optional(&DEAD_LETTER_TOPIC)?,
+        key_format: options.parse(&KAFKA_KEY_FORMAT)?,
+        hash: options.parse(&KAFKA_PARTITION_HASH)?,
+        partition_by,
+        partition_columns,
+    })
+}

@@ -1,0 +1,132 @@
+//! Keeps a stream going: checks the servers, takes the lease, and starts one run after another.
+
+mod backoff;
+mod files;
+mod preflight;
+mod stream;
+mod supervise;
+
+use std::sync::Arc;
+
+pub use files::read_files;
+pub use stream::stream;
+
+use crate::pipeline::{self, Fault};
+use crate::producer::{self, ProducerError};
+use crate::source::SourceError;
+use crate::stage::{StageError, decode};
+use crate::start::{self, StartError};
+use crate::state::StateError;
+use crate::transaction;
+
+/// What every run needs, whether it reads a server or files.
+#[derive(Clone)]
+pub struct RunSettings {
+    pub transaction: transaction::Settings,
+    pub decode: Arc<decode::Settings>,
+    pub pipeline: pipeline::Settings,
+    pub producer: producer::Settings,
+}
+
+#[derive(Clone)]
+pub struct StreamSettings {
+    pub start: start::Settings,
+    pub request: start::Request,
+    /// Store nothing, and take no lease.
+    pub replay: bool,
+    pub recapture_schema: bool,
+    pub replica_server_id: u32,
+    pub heartbeat_interval: Option<std::time::Duration>,
+    /// How many times to try again in one outage. `None` for no limit.
+    pub retries_max: Option<u32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DaemonError {
+    #[error("cannot start:{}", .0.iter().map(|problem| format!("\n  - {problem}")).collect::<String>())]
+    Checks(Vec<String>),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    Stage(StageError),
+    #[error(transparent)]
+    Producer(#[from] ProducerError),
+    #[error(
+        "the source ended our dump because another replica connected with the server id {0}. Give each its own \
+         replica_server_id"
+    )]
+    Evicted(u32),
+    #[error(
+        "the source cannot send its binlog from {position}: {cause}. If it was purged, restore it, or accept the loss \
+         with --init_position=FILE:OFFSET and copy the tables again"
+    )]
+    BinlogUnavailable { position: String, cause: SourceError },
+    #[error("giving up after {retries} retries (replication_reconnection_retries): {cause}")]
+    RetriesUsedUp { retries: u32, cause: Box<DaemonError> },
+    #[error("the destination did not acknowledge all messages in time. The next start sends them again")]
+    Unacknowledged,
+    #[error("cannot store the last checkpoint, so the next start repeats some messages: {0}")]
+    Unstored(StateError),
+    #[error(transparent)]
+    System(#[from] std::io::Error),
+}
+
+/// What to do about an error.
+#[derive(Debug, PartialEq, Eq)]
+enum Recovery {
+    Retry,
+    /// A signal, or a reader that has seen enough.
+    EndQuietly,
+    Stop,
+}
+
+impl DaemonError {
+    fn recovery(&self) -> Recovery {
+        match self {
+            Self::Start(
+                StartError::Source(SourceError::Interrupted)
+                | StartError::State(StateError::Source(SourceError::Interrupted)),
+            )
+            | Self::Producer(ProducerError::Closed) => Recovery::EndQuietly,
+            Self::Start(error) if error.is_transient() => Recovery::Retry,
+            Self::Producer(ProducerError::Transient(_) | ProducerError::Abandoned) => Recovery::Retry,
+            Self::Producer(ProducerError::Permanent(_))
+            | Self::Checks(_)
+            | Self::Start(_)
+            | Self::Stage(_)
+            | Self::Evicted(_)
+            | Self::BinlogUnavailable { .. }
+            | Self::RetriesUsedUp { .. }
+            | Self::Unacknowledged
+            | Self::Unstored(_)
+            | Self::System(_) => Recovery::Stop,
+        }
+    }
+
+    /// Turns an error that only says to end into success.
+    fn unless_quiet(self) -> Result<(), Self> {
+        if self.recovery() == Recovery::EndQuietly { Ok(()) } else { Err(self) }
+    }
+}
+
+impl From<SourceError> for DaemonError {
+    fn from(error: SourceError) -> Self {
+        Self::Start(error.into())
+    }
+}
+
+impl From<StateError> for DaemonError {
+    fn from(error: StateError) -> Self {
+        Self::Start(error.into())
+    }
+}
+
+impl From<Fault> for DaemonError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Source(error) => error.into(),
+            Fault::Stage(error) => Self::Stage(error),
+            Fault::Producer(error) => error.into(),
+        }
+    }
+}

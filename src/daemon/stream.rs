@@ -1,0 +1,244 @@
+//! Streams from a server until told to stop.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::{debug, info, warn};
+
+use super::backoff::Backoff;
+use super::supervise::supervise;
+use super::{DaemonError, Recovery, RunSettings, StreamSettings, preflight};
+use crate::binlog::{FilePosition, XaId};
+use crate::checkpoint::Progress;
+use crate::interrupt::Interrupt;
+use crate::pipeline::{Parts, Run};
+use crate::producer::{self, Cancel};
+use crate::source::{Dump, DumpRequest, code};
+use crate::stage::StageError;
+use crate::stage::decode::Decoder;
+use crate::start::{self, Scope, Source, StartError};
+use crate::state::{Patience, Reader, Standing, StateError, Store};
+use crate::transaction::Assembler;
+
+/// An idle daemon stores its checkpoint this often, with a heartbeat.
+const IDLE_STORE_INTERVAL: Duration = Duration::from_secs(10);
+/// A run that lasts this long ends an outage, even if it had nothing to send.
+const HEALTHY_RUN: Duration = Duration::from_secs(5);
+
+pub fn stream(settings: &StreamSettings, run: &RunSettings, stop: &Interrupt) -> Result<(), DaemonError> {
+    let mut stream = match Stream::begin(settings, run, stop) {
+        Ok(stream) => stream,
+        Err(error) => return error.unless_quiet(),
+    };
+    let outcome = stream.run_until_stopped().or_else(DaemonError::unless_quiet);
+    let stored = stream.store_last();
+    if let (Err(_), Err(error)) = (&outcome, &stored) {
+        warn!("{error}");
+    }
+    outcome.and(stored)
+}
+
+struct Stream<'a> {
+    settings: &'a StreamSettings,
+    run: &'a RunSettings,
+    stop: &'a Interrupt,
+    standing: Standing,
+    /// `None` in a replay.
+    store: Option<Store>,
+    last_stored: Instant,
+    /// The binlog file that was being read when the history was last pruned.
+    pruned_in: Option<Arc<str>>,
+    backoff: Backoff,
+    has_been_ready: bool,
+}
+
+impl<'a> Stream<'a> {
+    fn begin(settings: &'a StreamSettings, run: &'a RunSettings, stop: &'a Interrupt) -> Result<Self, DaemonError> {
+        preflight::check(settings, run, stop)?;
+        let state = &settings.start.state;
+        let mut store = (!settings.replay).then(|| Store::new(state));
+        let stored = match &mut store {
+            Some(store) => store.open(Patience::WaitUntil(stop))?,
+            None => Reader::open(state)?.standing()?,
+        };
+        let mut source = Source::open(&settings.start, stop)?;
+        let mut standing = start::begin(&settings.request, stored, &mut source, store.as_mut())?;
+        if settings.recapture_schema {
+            start::check_resumable(&mut standing, &mut source, store.as_mut())?;
+            let edits = start::recapture(&Scope::All, &mut standing, &mut source, store.as_mut())?;
+            info!("the schema is captured again, and {} definitions differed", edits.len());
+        }
+        let (last_stored, backoff) = (Instant::now(), Backoff::default());
+        Ok(Self { settings, run, stop, standing, store, last_stored, pruned_in: None, backoff, has_been_ready: false })
+    }
+
+    fn run_until_stopped(&mut self) -> Result<(), DaemonError> {
+        while !self.stop.is_raised() {
+            let Err(error) = self.run_once() else { continue };
+            if error.recovery() != Recovery::Retry {
+                return Err(error);
+            }
+            let is_source = matches!(error, DaemonError::Start(_));
+            if let Some(retries) = self.settings.retries_max.filter(|&max| is_source && self.backoff.retries >= max) {
+                return Err(DaemonError::RetriesUsedUp { retries, cause: Box::new(error) });
+            }
+            let pause = self.backoff.next_pause();
+            warn!("{error}; retrying in {pause:?}");
+            self.stop.wait(pause);
+        }
+        Ok(())
+    }
+
+    /// `Ok` means that another run may follow at once.
+    fn run_once(&mut self) -> Result<(), DaemonError> {
+        let (halt, stop) = (self.stop.child()?, self.stop);
+        let run = Run::start(&self.run.pipeline, self.open_parts(&halt)?);
+        let (started, mut store_failure) = (Instant::now(), None);
+        let (progress, outcome) = supervise(run, &halt, stop, |progress| {
+            self.advance(progress);
+            if store_failure.is_none() {
+                store_failure = self.store_if_due().inspect_err(|_| halt.raise()).err();
+            }
+        });
+        self.advance(progress);
+        if started.elapsed() >= HEALTHY_RUN {
+            self.backoff = Backoff::default();
+        }
+        match (outcome, store_failure) {
+            (Err(error), _) => self.explain(error),
+            (Ok(()), Some(error)) => Err(error.into()),
+            (Ok(()), None) if stop.is_raised() => Ok(()),
+            (Ok(()), None) => Err(StateError::LeaseLost.into()),
+        }
+    }
+
+    fn open_parts(&mut self, halt: &Interrupt) -> Result<Parts, DaemonError> {
+        let Self { settings, run, standing, store, .. } = self;
+        if let Some(store) = store {
+            store.regain(standing, Patience::WaitUntil(halt))?;
+        }
+        let mut source = Source::open(&settings.start, halt)?;
+        start::check_resumable(standing, &mut source, store.as_mut())?;
+        if let Some(store) = store.as_mut().filter(|_| standing.has_news()) {
+            store.save(standing)?;
+        }
+        let boundary = &standing.checkpoint.boundary;
+        let mut assembler = Assembler::new(run.transaction.clone(), &boundary.position);
+        start::fetch_prepared(&boundary.prepared, &mut assembler, &source)?;
+
+        let cancel = Cancel::default();
+        let producer = producer::open(&run.producer, cancel.clone())?;
+        let request = DumpRequest {
+            from: boundary.position.clone(),
+            server_id: Some(settings.replica_server_id),
+            heartbeat: settings.heartbeat_interval,
+            wants_statement_text: run.pipeline.encode.output.row_query,
+        };
+        let dump = Dump::start(source.connection, &request)?;
+        let decoder = Decoder::new(run.decode.clone(), assembler, standing.checkpoint.clone(), standing.schema.clone());
+        let certainty = store.as_ref().map(Store::certainty);
+        let may_send = Box::new(move || certainty.as_ref().is_none_or(|is_certain| is_certain()));
+        self.announce();
+        Ok(Parts { source: Box::new(dump), decoder, producer, cancel, halt: halt.clone(), may_send })
+    }
+
+    fn announce(&mut self) {
+        let (source, position) = (&self.settings.start.source.address, &self.standing.checkpoint.boundary.position);
+        if std::mem::replace(&mut self.has_been_ready, true) {
+            info!("streaming {source} again, from {position}");
+        } else {
+            info!(
+                "ready: streaming {source} from {position} to {}. Only changes are sent: rows that already exist need a \
+                 bootstrap",
+                self.run.producer
+            );
+        }
+    }
+
+    fn advance(&mut self, progress: Option<Progress>) {
+        let Some(progress) = progress else { return };
+        if progress.is_worth_storing {
+            self.backoff = Backoff::default();
+        }
+        self.standing.advance(progress);
+    }
+
+    fn store_if_due(&mut self) -> Result<(), StateError> {
+        let Some(store) = &mut self.store else {
+            self.standing.mark_stored();
+            return Ok(());
+        };
+        if !store.certainty()() {
+            return Err(StateError::LeaseLost);
+        }
+        if self.standing.has_news() || self.last_stored.elapsed() >= IDLE_STORE_INTERVAL {
+            store.save(&mut self.standing)?;
+            self.last_stored = Instant::now();
+        }
+        // A server purges old files when it starts a new one.
+        let file = self.standing.checkpoint.boundary.position.file.as_ref().map(|at| at.file.clone());
+        if file != self.pruned_in && store.has_history(&self.standing) {
+            self.pruned_in = file;
+            match retained_files(self.settings, &self.standing, self.stop) {
+                Ok(files) if !files.is_empty() => store.prune_purged(&self.standing, &files)?,
+                outcome => debug!("not pruning old schemas: {:?}", outcome.err()),
+            }
+        }
+        Ok(())
+    }
+
+    fn store_last(&mut self) -> Result<(), DaemonError> {
+        let Some(store) = &mut self.store else { return Ok(()) };
+        let has_news = self.standing.has_news();
+        // Without news it is not worth waiting for a server that may be down.
+        if has_news || store.certainty()() {
+            let stored = store.regain(&mut self.standing, Patience::Fail).and_then(|()| store.save(&mut self.standing));
+            stored.or_else(|error| if has_news { Err(DaemonError::Unstored(error)) } else { Ok(()) })?;
+        }
+        info!("stopped at {}", self.standing.checkpoint.boundary.position);
+        Ok(())
+    }
+
+    /// Adds what only the daemon knows to a run's fault, or mends it.
+    fn explain(&mut self, error: DaemonError) -> Result<(), DaemonError> {
+        match error {
+            DaemonError::Stage(StageError::PreparedUnseen { ref id, ref at, .. })
+                if self.recall_prepared(id, at)? =>
+            {
+                Ok(())
+            }
+            DaemonError::Start(StartError::Source(cause)) if cause.is_eviction() => {
+                // A process that has taken over the lease evicts us rightly.
+                match self.store.as_mut().is_none_or(Store::confirm_lease) {
+                    true => Err(DaemonError::Evicted(self.settings.replica_server_id)),
+                    false => Err(StateError::LeaseLost.into()),
+                }
+            }
+            DaemonError::Start(StartError::Source(cause)) if cause.code() == Some(code::BINLOG_UNREADABLE) => {
+                let position = self.standing.checkpoint.boundary.position.to_string();
+                Err(DaemonError::BinlogUnavailable { position, cause })
+            }
+            error => Err(error),
+        }
+    }
+
+    /// Looks for the prepare of an XA transaction, so that the next run can fetch it. False if that brings nothing new.
+    fn recall_prepared(&mut self, id: &XaId, commit: &FilePosition) -> Result<bool, DaemonError> {
+        let found = start::find_prepared(id, commit, &mut Source::open(&self.settings.start, self.stop)?)?;
+        let prepared = &mut self.standing.checkpoint.boundary.prepared;
+        let Some(found) = found.filter(|found| !prepared.contains(found)) else { return Ok(false) };
+        prepared.retain(|known| known.id != *id);
+        prepared.push(found);
+        Ok(true)
+    }
+}
+
+/// Empty if another server has become the source.
+fn retained_files(
+    settings: &StreamSettings,
+    standing: &Standing,
+    stop: &Interrupt,
+) -> Result<Vec<FilePosition>, StartError> {
+    let mut source = Source::open(&settings.start, stop)?;
+    Ok(if source.identity == standing.source { source.connection.binlog_files()? } else { Vec::new() })
+}

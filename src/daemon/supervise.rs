@@ -1,0 +1,46 @@
+//! Watches one run until it has ended.
+
+use std::time::{Duration, Instant};
+
+use super::DaemonError;
+use crate::checkpoint::Progress;
+use crate::interrupt::Interrupt;
+use crate::pipeline::Run;
+
+/// How often acknowledged progress is collected, and so how often a checkpoint can be stored.
+const TICK: Duration = Duration::from_secs(1);
+/// How long a stop waits for acknowledgements.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a producer that is given up on gets to close.
+const ABANDON_PATIENCE: Duration = Duration::from_secs(1);
+const DRAIN_STEP: Duration = Duration::from_millis(100);
+
+/// Calls `tick` once a second with what was acknowledged since, and returns what came after the last call.
+///
+/// `halt` is the run's own interrupt, and `stop` the process's, which raises it too.
+pub(super) fn supervise(
+    mut run: Run,
+    halt: &Interrupt,
+    stop: &Interrupt,
+    mut tick: impl FnMut(Option<Progress>),
+) -> (Option<Progress>, Result<(), DaemonError>) {
+    while !halt.wait(TICK) {
+        tick(run.take_progress());
+    }
+    // A run that ends for any other reason than a stop waits for its acknowledgements however long they take, so that
+    // the next one repeats nothing.
+    let (mut last_tick, mut stopped) = (Instant::now(), None);
+    while !run.wait(DRAIN_STEP) {
+        if stop.is_raised() && stopped.get_or_insert_with(Instant::now).elapsed() >= STOP_PATIENCE {
+            run.abandon();
+            run.wait(ABANDON_PATIENCE);
+            return (run.take_progress(), Err(DaemonError::Unacknowledged));
+        }
+        if last_tick.elapsed() >= TICK {
+            tick(run.take_progress());
+            last_tick = Instant::now();
+        }
+    }
+    tracing::debug!("the run has ended: {}", run.tally());
+    (run.take_progress(), run.fault().map_or(Ok(()), |fault| Err(fault.into())))
+}
