@@ -37,6 +37,7 @@ mod startup;
 mod statements;
 mod stopping;
 mod tls;
+mod values;
 
 use std::process::ExitCode;
 
@@ -58,6 +59,7 @@ fn main() -> ExitCode {
         statements::tests(),
         stopping::tests(),
         tls::tests(),
+        values::tests(),
     ];
     let mut arguments = Arguments::from_args();
     // A test spends about half of its time waiting for a server or a timer.
