@@ -69,7 +69,11 @@ fn main() {
     let mut ours = producer::open(&Settings::Kafka(settings), Cancel::default()).unwrap();
     let partition_count = ours.partition_count(TOPIC).unwrap();
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", servers).set("enable.idempotence", "true").set("linger.ms", "0");
+    config
+        .set("bootstrap.servers", servers)
+        .set("enable.idempotence", "true")
+        .set("linger.ms", "0")
+        .set("max.in.flight", "1");
     let safe = config.create().unwrap();
 
     // The two take turns, so that a broker that is warming up, or a busy machine, slows both alike.

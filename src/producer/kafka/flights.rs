@@ -165,7 +165,15 @@ impl ProducerContext for Flights {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, outcome: &DeliveryResult<'_>, id: usize) {
-        let Err((error, message)) = outcome else { return self.acknowledge(id) };
+        let (error, message) = match outcome {
+            Ok(message) if message.offset() >= 0 => return self.acknowledge(id),
+            // With no offset, librdkafka has only inferred delivery from the success of a later request.
+            Ok(message) => {
+                let text = format!("Kafka did not confirm a message for {}", message.topic());
+                return drop(self.fail(|| Failure::new(Kind::Transient, text)));
+            }
+            Err(refusal) => refusal,
+        };
         match error.rdkafka_error_code().unwrap_or(Code::Fail) {
             // These follow from a fatal error or from dropping the client, and would hide the cause.
             Code::PurgeQueue | Code::PurgeInflight | Code::Fatal => {}

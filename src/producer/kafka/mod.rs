@@ -61,6 +61,7 @@ enum Standing {
 struct Outgoing<'a> {
     batch: &'a Arc<MessageBatch>,
     records: Vec<Record<'a>>,
+    size_bytes: usize,
 }
 
 #[derive(PartialEq, Eq)]
@@ -127,7 +128,9 @@ impl Kafka {
 
     /// Deals with each message, and leaves in `outgoing` those that remain to be queued.
     fn sort_out(&mut self, outgoing: &mut Outgoing) -> Result<(), Failure> {
-        self.client.flights().wait(self.settings.unacknowledged_bytes_max, &self.cancel)?;
+        let unacknowledged_bytes_max =
+            if self.shape.is_idempotent { self.settings.unacknowledged_bytes_max } else { 0 };
+        self.client.flights().wait(unacknowledged_bytes_max, &self.cancel)?;
         let batch = outgoing.batch;
         let mut topic_ids = vec![None; batch.routes.len()];
         for message in &batch.messages {
@@ -153,18 +156,20 @@ impl Kafka {
         match topic.standing {
             Standing::Dropped => {}
             _ if !may_fit || size > self.settings.message_bytes_max => return Ok(Offer::TooLarge),
-            Standing::Proven if fits => outgoing.records.push(record),
+            Standing::Proven if fits => {
+                if outgoing.size_bytes + size > self.shape.round_bytes_max() {
+                    self.flush(outgoing)?;
+                }
+                outgoing.records.push(record);
+                outgoing.size_bytes += size;
+            }
             Standing::Proven | Standing::Untried => return self.send_alone(record, outgoing),
         }
         Ok(Offer::Taken)
     }
 
     fn send_alone<'a>(&mut self, record: Record<'a>, outgoing: &mut Outgoing<'a>) -> Result<Offer, Failure> {
-        if !outgoing.records.is_empty() {
-            self.client.produce(outgoing.batch, &mut outgoing.records, None)?;
-            outgoing.records.clear();
-        }
-        self.drain()?;
+        self.flush(outgoing)?;
         let Err(failure) = self.deliver(record, outgoing.batch) else {
             self.topics[record.topic_id].standing = Standing::Proven;
             return Ok(Offer::Taken);
@@ -184,7 +189,7 @@ impl Kafka {
         match self.client.produce(batch, &mut [record], None).and_then(|()| self.drain()) {
             Err(failure) if failure.kind == Kind::NotIdempotent && self.shape.is_idempotent => {
                 tracing::warn!(
-                    "sending without idempotence, one request at a time, so a retry may repeat messages. {}",
+                    "sending without idempotence, which is slower and may repeat messages in a retry. {}",
                     failure.text()
                 );
                 self.reopen(Shape { is_idempotent: false, ..self.shape })?;
@@ -225,6 +230,16 @@ impl Kafka {
         Err(Failure::new(Kind::TooLarge, format!("{problem}; {advice}")))
     }
 
+    /// Queues what is outgoing, and waits until nothing is unacknowledged.
+    fn flush(&self, outgoing: &mut Outgoing) -> Result<(), Failure> {
+        if !outgoing.records.is_empty() {
+            self.client.produce(outgoing.batch, &mut outgoing.records, None)?;
+            outgoing.records.clear();
+            outgoing.size_bytes = 0;
+        }
+        self.drain()
+    }
+
     fn drain(&self) -> Result<(), Failure> {
         self.client.flights().wait(0, &self.cancel)
     }
@@ -244,13 +259,13 @@ impl Producer for Kafka {
 
     fn send(&mut self, batch: MessageBatch, receipt: Receipt) -> Result<(), ProducerError> {
         let batch = Arc::new(batch);
-        let mut outgoing = Outgoing { batch: &batch, records: Vec::with_capacity(batch.messages.len()) };
+        let mut outgoing = Outgoing { batch: &batch, records: Vec::with_capacity(batch.messages.len()), size_bytes: 0 };
         let sorted = self.sort_out(&mut outgoing).map_err(ProducerError::from);
         if sorted.is_err() || outgoing.records.is_empty() {
             receipt.settle(sorted.clone());
             return sorted;
         }
-        // Whatever of this batch went earlier was acknowledged before `send_alone` returned.
+        // Whatever of this batch went earlier has been acknowledged already.
         Ok(self.client.produce(&batch, &mut outgoing.records, Some(receipt))?)
     }
 }

@@ -16,11 +16,10 @@ use super::security;
 pub(super) const USUAL_BYTES_MAX: usize = 1_000_000;
 /// Just under a broker's default `socket.request.max.bytes`, past which it hangs up without an answer.
 const REQUEST_BYTES_MAX: usize = 104_000_000;
-const IDEMPOTENT_REQUESTS_MAX: u32 = 5;
 
 const DEFAULTS: [(&str, &str); 5] = [
     ("client.id", "heaviside"),
-    // Batches fill by themselves while earlier requests are in flight.
+    // Batches fill by themselves while an earlier request is in flight.
     ("linger.ms", "0"),
     ("reconnect.backoff.max.ms", "1000"),
     ("socket.keepalive.enable", "true"),
@@ -29,11 +28,12 @@ const DEFAULTS: [(&str, &str); 5] = [
 ];
 
 /// Each setting that loss or disorder depends on, with the values that are as strong as ours.
-const GUARANTEES: [(&[&str], &[&str]); 7] = [
+const GUARANTEES: [(&[&str], &[&str]); 8] = [
     (&["acks", "request.required.acks"], &["all", "-1"]),
     (&["retries", "message.send.max.retries"], &["2147483647"]),
     (&["delivery.timeout.ms", "message.timeout.ms"], &["0", "2147483647"]),
     (&["enable.idempotence", "enable.gapless.guarantee"], &["true"]),
+    (&["max.in.flight", "max.in.flight.requests.per.connection"], &["1"]),
     (&["queuing.strategy"], &["fifo"]),
     (&["delivery.report.only.error"], &["false"]),
     (&["transactional.id", "queue.buffering.max.messages", "queue.buffering.max.kbytes"], &[]),
@@ -111,13 +111,6 @@ impl KafkaSettings {
             "max.request.size" | "message.max.bytes" => self.message_bytes_max = number(value)?,
             "buffer.memory" => self.unacknowledged_bytes_max = number(value)?,
             "metadata.max.age.ms" => self.metadata_age_max = Duration::from_millis(number(value)?),
-            "max.in.flight" | "max.in.flight.requests.per.connection" => {
-                if number::<u32>(value)? > IDEMPOTENT_REQUESTS_MAX {
-                    remarks.overridden.push(format!("kafka.{name}={value}"));
-                } else {
-                    self.pass_on("max.in.flight", value, remarks)?;
-                }
-            }
             // Java's -1 for "the system's default" or "never" is librdkafka's 0.
             "send.buffer.bytes" | "receive.buffer.bytes" => {
                 self.pass_on(&format!("socket.{name}"), &number::<i64>(value)?.max(0).to_string(), remarks)?;
@@ -172,6 +165,10 @@ impl KafkaSettings {
         config
             .set("acks", "all")
             .set("message.timeout.ms", "0")
+            // Idempotence alone is not enough. A broker takes any sequence number from a producer that is new to the
+            // partition, so a second request can pass a refused first one (KAFKA-15591), and librdkafka then reports
+            // both as delivered.
+            .set("max.in.flight", "1")
             .set("enable.idempotence", shape.is_idempotent.to_string())
             .set("enable.gapless.guarantee", shape.is_idempotent.to_string())
             .set("batch.size", shape.batch_bytes_max.to_string())
@@ -180,7 +177,8 @@ impl KafkaSettings {
             .set("queue.buffering.max.messages", "0")
             .set("queue.buffering.max.kbytes", i32::MAX.to_string());
         if !shape.is_idempotent {
-            config.set("max.in.flight", "1");
+            // Time to queue a whole round before any of it leaves.
+            config.set("linger.ms", "10").remove("batch.num.messages");
         }
         config
     }
@@ -191,6 +189,14 @@ impl KafkaSettings {
 pub(super) struct Shape {
     pub is_idempotent: bool,
     pub batch_bytes_max: usize,
+}
+
+impl Shape {
+    /// Without idempotence, librdkafka sends a request that it has ready before it retries the last one. So we then
+    /// send in rounds that surely fit one request per partition, and wait for each.
+    pub fn round_bytes_max(&self) -> usize {
+        if self.is_idempotent { usize::MAX } else { self.batch_bytes_max / 2 }
+    }
 }
 
 #[derive(Default)]
@@ -204,7 +210,7 @@ impl Remarks {
         if !self.overridden.is_empty() {
             tracing::warn!(
                 "overriding {}: so that no row is lost or reordered, messages are sent idempotently, with acks=all, \
-                 and retried without end",
+                 one request at a time, and retried without end",
                 self.overridden.join(", ")
             );
         }
@@ -259,6 +265,7 @@ mod tests {
         let config = settings.producer_config(shape).create_native_config().unwrap();
         for (name, value) in [
             ("acks", "-1"),
+            ("max.in.flight", "1"),
             ("retries", "2147483647"),
             ("enable.idempotence", "true"),
             ("enable.gapless.guarantee", "true"),
@@ -269,7 +276,6 @@ mod tests {
         ] {
             assert_eq!(config.get(name).unwrap(), value, "{name}");
         }
-        assert!(!settings.properties.contains_key("max.in.flight"));
         assert_eq!(settings.message_bytes_max, 5_000_000);
     }
 

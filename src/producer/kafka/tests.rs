@@ -2,10 +2,12 @@
 
 use std::sync::mpsc;
 
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 use rdkafka::types::RDKafkaApiKey::{InitProducerId, Produce};
 use rdkafka::types::RDKafkaRespErr::*;
+use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 
 use super::*;
 use crate::producer::{Message, Placement};
@@ -25,15 +27,15 @@ fn connect(cluster: &Cluster, drops_refused_messages: bool) -> Kafka {
     Kafka::open(&KafkaSettings::new(&given, "t".into(), drops_refused_messages).unwrap(), Cancel::default()).unwrap()
 }
 
-/// Sends three messages, and returns where their receipt arrives.
+/// Sends the messages a, b and c, and returns where their receipt arrives.
 fn send(kafka: &mut Kafka, topic: &str) -> mpsc::Receiver<Outcome> {
-    let message = Message { value: 0..2, key: 0..1, dead_letter: 0..0, route: 0, placement: Placement::Partition(0) };
-    let route = Route { topic: topic.into(), dead_letter_topic: None, origin: "d.t".into() };
+    let placement = Placement::Partition(0);
+    let message = |at| Message { value: at..at + 1, key: 0..1, dead_letter: 0..0, route: 0, placement };
     let batch = MessageBatch {
-        lines: b"{}\n".into(),
+        lines: b"a\nb\nc\n".into(),
         extras: b"k".into(),
-        messages: vec![message; 3],
-        routes: vec![route.into()],
+        messages: [0, 2, 4].map(message).into(),
+        routes: vec![Arc::new(Route { topic: topic.into(), dead_letter_topic: None, origin: "d.t".into() })],
     };
     let (sender, receiver) = mpsc::channel();
     // The receipt repeats any error.
@@ -92,4 +94,32 @@ fn with_the_broker_down_cancelling_and_dropping_abandon_what_waits() {
     assert!(queued.try_recv().is_err());
     drop(kafka);
     assert!(matches!(queued.try_recv(), Ok(Err(ProducerError::Abandoned))));
+}
+
+/// A broker takes any sequence number as a producer's first for a partition, and librdkafka then reports an earlier,
+/// refused request as delivered. The mock checks no sequence numbers either.
+#[test]
+fn a_later_request_never_passes_one_that_must_be_retried() {
+    for (is_idempotent, batch_bytes_max) in [(true, 1), (false, 1), (false, 1000)] {
+        let (cluster, mut kafka) = open(false);
+        kafka.reopen(Shape { is_idempotent, batch_bytes_max }).unwrap();
+        deliver(&mut kafka, "t").unwrap();
+        cluster.broker_round_trip_time(1, Duration::from_millis(10)).unwrap();
+        cluster.request_errors(Produce, &[RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION]);
+        deliver(&mut kafka, "t").unwrap();
+        cluster.request_errors(Produce, &[RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS]);
+        for receipt in [send(&mut kafka, "t"), send(&mut kafka, "t")] {
+            receipt.recv().unwrap().unwrap();
+        }
+
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", cluster.bootstrap_servers()).set("group.id", "g");
+        let consumer: BaseConsumer =
+            config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10").create().unwrap();
+        let mut partitions = TopicPartitionList::new();
+        partitions.add_partition_offset("t", 0, Offset::Offset(0)).unwrap();
+        consumer.assign(&partitions).unwrap();
+        let stored: Vec<_> = consumer.iter().map_while(Result::ok).map(|record| record.payload().unwrap()[0]).collect();
+        assert_eq!(String::from_utf8(stored).unwrap(), "abc".repeat(4), "idempotent: {is_idempotent}");
+    }
 }
