@@ -28,6 +28,7 @@ mod binlog_files;
 mod cases;
 mod failover;
 mod filter;
+mod kafka;
 mod lease;
 mod login;
 mod memory;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         binlog_files::tests(),
         failover::tests(),
         filter::tests(),
+        kafka::tests(),
         lease::tests(),
         login::tests(),
         memory::tests(),
