@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{NamedCharset, is_default};
+use crate::binlog::{Flavor, ServerVersion};
 use crate::charset::Charset;
 
 macro_rules! column_types {
@@ -132,6 +133,13 @@ pub enum Period {
     RowEnd,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Visibility {
+    Visible,
+    Invisible,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
@@ -158,6 +166,10 @@ pub struct Column {
     pub fraction_digits: u8,
     #[serde(default, skip_serializing_if = "is_default")]
     pub period: Option<Period>,
+    /// Set for a column like the one that MySQL generates for a primary key: `my_row_id BIGINT UNSIGNED AUTO_INCREMENT`.
+    /// While that is invisible and the key, the server keeps it first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub row_id: Option<Visibility>,
 }
 
 impl Column {
@@ -172,7 +184,19 @@ impl Column {
             labels: Vec::new(),
             fraction_digits: 0,
             period: None,
+            row_id: None,
         }
+    }
+
+    /// Whether `name` is that of the column that this server generates for a primary key.
+    pub fn is_row_id_name(name: &str, server: ServerVersion) -> bool {
+        server.flavor == Flavor::MySql && server.number >= 80030 && name.eq_ignore_ascii_case("my_row_id")
+    }
+
+    /// Takes note of `AUTO_INCREMENT` on a column with that name.
+    pub fn make_row_id(&mut self, is_invisible: bool) {
+        let visibility = if is_invisible { Visibility::Invisible } else { Visibility::Visible };
+        self.row_id = (self.kind == ColumnType::BigInt && self.unsigned).then_some(visibility);
     }
 
     /// Gives the column a charset. As on the server, a text type with the binary charset becomes its binary twin.
@@ -189,11 +213,29 @@ impl Column {
         self.charset_spelling.as_deref().or(self.charset.map(Charset::name))
     }
 
+    /// For labels that a server printed: it does so in three-byte UTF-8, with `?` for a longer character.
+    pub fn may_have_lost_label_characters(&self) -> bool {
+        self.charset.is_none_or(|charset| charset.max_char_bytes() == 4)
+            && self.labels.iter().any(|label| label.contains('?'))
+    }
+
     /// Equality, but for how the charset was spelled and for a length that one side does not know.
     pub fn same_as(&self, other: &Self) -> bool {
-        let Self { name, kind, unsigned, charset, charset_spelling: _, length, labels, fraction_digits, period } = self;
+        let Self {
+            name,
+            kind,
+            unsigned,
+            charset,
+            charset_spelling: _,
+            length,
+            labels,
+            fraction_digits,
+            period,
+            row_id,
+        } = self;
         (name, kind, unsigned, charset) == (&other.name, &other.kind, &other.unsigned, &other.charset)
             && (labels, fraction_digits, period) == (&other.labels, &other.fraction_digits, &other.period)
+            && *row_id == other.row_id
             && length.zip(other.length).is_none_or(|(ours, theirs)| ours == theirs)
     }
 }
@@ -216,6 +258,9 @@ impl fmt::Display for Column {
             Some(Charset::Binary) if self.kind != self.kind.as_text() => {}
             Some(charset) => write!(f, " {}", charset.name())?,
             None => {}
+        }
+        if self.row_id == Some(Visibility::Invisible) {
+            f.write_str(" invisible")?;
         }
         match self.period {
             Some(Period::RowStart) => f.write_str(" as row start"),

@@ -8,7 +8,7 @@ mod table;
 use std::borrow::Cow;
 
 pub use catalog::{Edit, Schema};
-pub use column::{Column, ColumnType, Period};
+pub use column::{Column, ColumnType, Period, Visibility};
 pub use ddl::{Change, Followed};
 pub use table::{DatabaseDefinition, Entry, NamedCharset, Table, TableName};
 

@@ -204,7 +204,7 @@ pub struct DatabaseDefinition {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schema::ColumnType;
+    use crate::schema::{ColumnType, Visibility};
 
     fn assert_stored_as(entry: &Entry, json: &str) {
         assert_eq!(simd_json::to_string(entry).unwrap(), json);
@@ -213,7 +213,8 @@ mod tests {
 
     #[test]
     fn the_stored_form_is_fixed() {
-        let id = Column { unsigned: true, ..Column::new("id", ColumnType::BigInt) };
+        let id =
+            Column { unsigned: true, row_id: Some(Visibility::Invisible), ..Column::new("id", ColumnType::BigInt) };
         let mut word = Column { length: Some(9), ..Column::new("word", ColumnType::VarChar) };
         word.set_charset(NamedCharset::from_name("utf8").unwrap());
         let size = Column { labels: vec!["s".into()], ..Column::new("size", ColumnType::Enum) };
@@ -229,7 +230,7 @@ mod tests {
         };
         let json = concat!(
             r#"{"table":{"name":{"database":"d","table":"t"},"charset":"latin1","columns":["#,
-            r#"{"name":"id","type":"bigint","unsigned":true},"#,
+            r#"{"name":"id","type":"bigint","unsigned":true,"row_id":"invisible"},"#,
             r#"{"name":"word","type":"varchar","charset":"utf8mb3","charset_spelling":"utf8","length":9},"#,
             r#"{"name":"size","type":"enum","labels":["s"]},"#,
             r#"{"name":"e","type":"timestamp","fraction_digits":6,"period":"row_end"}],"#,

@@ -3,6 +3,7 @@
 use super::parser::Parser;
 use super::syntax::{Alter, CharsetChoice, Clauses, ColumnReference, Fault, Partner};
 use super::{COLUMNS_MAX, Result, column, table};
+use crate::schema::{Column, Visibility};
 
 /// After these comes a list of partitions or columns to the end of the statement, and their names are not clauses.
 const FINAL_CLAUSES: &[&str] = &[
@@ -50,8 +51,12 @@ pub fn parse(parser: &mut Parser<'_>) -> Result<Alter> {
 }
 
 fn clause(parser: &mut Parser<'_>, alter: &mut Alter, clauses: &mut Clauses) -> Result<()> {
-    if parser.at_any(FINAL_CLAUSES) || parser.at_any(FINAL_CLAUSES_MOVING_ROWS) {
-        alter.moves_rows = parser.at_any(FINAL_CLAUSES_MOVING_ROWS);
+    if parser.at_any(FINAL_CLAUSES) {
+        // `REPAIR PARTITION` and its like are logged even where there is no such table.
+        alter.if_exists |= !parser.at("ORDER BY");
+        parser.skip_rest();
+    } else if parser.at_any(FINAL_CLAUSES_MOVING_ROWS) {
+        alter.moves_rows = true;
         parser.skip_rest();
     } else if let Some(partner) = partner(parser)? {
         alter.moves_rows = true;
@@ -70,7 +75,12 @@ fn clause(parser: &mut Parser<'_>, alter: &mut Alter, clauses: &mut Clauses) -> 
         rename(parser, alter, clauses)?;
     } else if parser.eat("CONVERT TO") {
         convert(parser, clauses)?;
-    } else if !parser.at("ALTER") {
+    } else if parser.eat_any(&["ALTER COLUMN", "ALTER"]) {
+        if Column::is_row_id_name(&parser.column_name()?, parser.session.server()) {
+            let choices = [("SET VISIBLE", Visibility::Visible), ("SET INVISIBLE", Visibility::Invisible)];
+            clauses.row_id = choices.into_iter().find(|(words, _)| parser.at(words)).map(|(_, visibility)| visibility);
+        }
+    } else {
         while !parser.at_item_end() {
             table::option(parser, clauses)?;
         }
@@ -141,6 +151,10 @@ fn column_reference(parser: &mut Parser<'_>) -> Result<ColumnReference> {
 }
 
 fn convert(parser: &mut Parser<'_>, clauses: &mut Clauses) -> Result<()> {
+    if !parser.session.is_mariadb() {
+        // MySQL has one default for both clauses, and the later one sets it.
+        clauses.charset = None;
+    }
     let mut choice = None;
     while table::charset_option(parser, &mut choice)? {}
     clauses.convert_to = Some(match choice.ok_or(Fault::Expected("a charset"))? {

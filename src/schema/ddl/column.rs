@@ -21,16 +21,23 @@ pub fn clause(
         return Err(Fault::TooWide);
     }
     let name = parser.column_name()?;
-    clauses.adds_unique_key |= parser.at("SERIAL");
+    let is_serial = parser.at("SERIAL");
+    let (mut counts, mut is_invisible) = (is_serial, false);
+    clauses.adds_unique_key |= is_serial;
     let mut clause = ColumnClause { replaces, conditional, definition: data_type(parser, name)?, place: None };
     let mut charset = clause.definition.charset.take().map(CharsetChoice::Named);
     while !parser.at_item_end() && !parser.at("PARTITION") {
+        counts |= parser.at_any(&["AUTO_INCREMENT", "SERIAL"]);
+        is_invisible |= parser.at("INVISIBLE");
         if !charset_attribute(parser, &mut charset)? {
             attribute(parser, &mut clause, clauses)?;
         }
     }
     if let Some(CharsetChoice::Named(named)) = charset {
         clause.definition.charset = Some(named);
+    }
+    if counts && Column::is_row_id_name(&clause.definition.column.name, parser.session.server()) {
+        clause.definition.column.make_row_id(is_invisible);
     }
     clauses.columns.push(clause);
     Ok(())
@@ -52,7 +59,7 @@ fn attribute(parser: &mut Parser<'_>, clause: &mut ColumnClause, clauses: &mut C
     } else if parser.eat_any(&["UNIQUE KEY", "UNIQUE", "SERIAL DEFAULT VALUE"]) {
         clauses.adds_unique_key = true;
     } else if parser.eat_any(&["PRIMARY KEY", "KEY"]) {
-        clauses.primary_keys.push(PrimaryKey { parts: vec![column.name.clone()], if_not_exists: clause.conditional });
+        clauses.add_primary_key(PrimaryKey { parts: vec![column.name.clone()], if_not_exists: clause.conditional });
     } else if parser.eat("FIRST") {
         clause.place = Some(Place::First);
     } else if parser.eat("AFTER") {
@@ -180,8 +187,10 @@ pub fn labels(parser: &mut Parser<'_>) -> Result<Vec<Label>> {
 
 fn label(parser: &mut Parser<'_>) -> Option<Label> {
     if let Some(bytes) = parser.string() {
-        let is_binary = parser.session.client_charset == Charset::Binary;
-        return Some(if is_binary { Label::Bytes(bytes) } else { Label::Text(parser.decode(&bytes)) });
+        return Some(Label {
+            bytes,
+            charset: Some(parser.session.client_charset).filter(|&charset| charset != Charset::Binary),
+        });
     }
     let bytes = match parser.advance() {
         Token::Word([b'0', b'x', digits @ ..]) => digits_to_bytes(digits, 16),
@@ -190,7 +199,7 @@ fn label(parser: &mut Parser<'_>) -> Option<Label> {
         Token::Word(b"b" | b"B") => digits_to_bytes(&parser.string()?, 2),
         _ => None,
     };
-    bytes.map(Label::Bytes)
+    Some(Label { bytes: bytes?, charset: None })
 }
 
 /// The first byte may have fewer digits than the others.

@@ -188,7 +188,7 @@ impl Follower<'_> {
             Body::Like(source) => Ok(Table { name, ..Table::clone(self.table(source)?) }),
             Body::Clauses(clauses) => {
                 let charset = self.schema.database(&name.database).and_then(|database| database.charset.clone());
-                resolve::apply(&Table { charset, ..Table::new(name, Vec::new()) }, clauses, ddl.flavor, self.schema)
+                resolve::apply(&Table { charset, ..Table::new(name, Vec::new()) }, clauses, ddl.server, self.schema)
             }
         }
     }
@@ -209,7 +209,7 @@ impl Follower<'_> {
             (None, _) => Err(Fault::NoTable(name.clone())),
             (_, Err(fault)) => Err(fault.clone()),
             (Some(Entry::Table(old)), Ok(clauses)) => {
-                resolve::apply(old, clauses, ddl.flavor, self.schema).map(Entry::from)
+                resolve::apply(old, clauses, ddl.server, self.schema).map(Entry::from)
             }
         };
         let entry = altered.unwrap_or_else(|fault| unknown("ALTER TABLE", &fault));

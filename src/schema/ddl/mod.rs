@@ -21,10 +21,10 @@ pub use follow::{Change, Followed};
 pub use syntax::Ddl;
 
 use super::TableName;
-use crate::binlog::Flavor;
+use crate::binlog::{Flavor, ServerVersion};
 use crate::charset::Charset;
 use parser::Parser;
-use syntax::{Action, Fault};
+use syntax::{Action, Body, Existing, Fault};
 
 /// A `CREATE TABLE` or `ALTER TABLE` that is longer leaves its table unknown.
 pub const STATEMENT_BYTES_MAX: usize = 16 << 20;
@@ -32,6 +32,8 @@ pub const STATEMENT_BYTES_MAX: usize = 16 << 20;
 pub const NESTING_MAX: usize = 10_000;
 /// So does one with more columns or column clauses. No server allows a table more than 4,096 columns.
 pub const COLUMNS_MAX: usize = 8192;
+/// So does one with a longer name. No server allows more than 64 characters.
+pub const NAME_BYTES_MAX: usize = 1024;
 
 /// What a query event says about the session that ran its statement.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +52,8 @@ pub struct Session<'a> {
     /// Whether the event stands inside a transaction. A `CREATE TABLE` there was written by the server, for a
     /// `CREATE TABLE … SELECT`.
     pub in_transaction: bool,
+    /// Whether the event has an error code: the statement failed after it had changed something.
+    pub failed: bool,
 }
 
 impl Session<'_> {
@@ -71,6 +75,7 @@ impl Session<'_> {
             server_version,
             thread_id: 0,
             in_transaction: false,
+            failed: false,
         }
     }
 
@@ -78,21 +83,50 @@ impl Session<'_> {
         self.sql_mode & mode != 0
     }
 
+    fn server(&self) -> ServerVersion {
+        ServerVersion { flavor: self.flavor, number: self.server_version }
+    }
+
     fn is_mariadb(&self) -> bool {
         self.flavor == Flavor::MariaDb
     }
 
-    /// The session to read `sql` under. A server that writes a table's definition itself does so in UTF-8 and with
+    /// The session to read `sql` under. A server that writes a definition itself does so in UTF-8 and with
     /// backslashes, though the event names the client's settings.
     pub fn for_text(mut self, sql: &[u8]) -> Self {
-        let generated_key = || memchr::memmem::find(sql, b" (\n  `my_row_id` bigint unsigned NOT NULL").is_some();
-        let creates = sql.starts_with(b"CREATE TABLE ") || sql.starts_with(b"CREATE OR REPLACE TABLE ");
-        if creates && (self.in_transaction || generated_key()) && str::from_utf8(sql).is_ok() {
+        if self.author(sql) != Author::Client {
             self.client_charset = Charset::Utf8mb4;
             self.sql_mode &= !Self::NO_BACKSLASH_ESCAPES;
         }
         self
     }
+
+    fn author(&self, sql: &[u8]) -> Author {
+        let rest = sql.strip_prefix(b"CREATE OR REPLACE ").or(sql.strip_prefix(b"CREATE ")).unwrap_or_default();
+        // The head of every view. MariaDB converts it to the client's charset.
+        if rest.starts_with(b"ALGORITHM=") && !self.is_mariadb() {
+            return Author::Server;
+        }
+        let text = rest.strip_prefix(b"TABLE ").and_then(|rest| str::from_utf8(rest).ok());
+        let Some((_, body)) = text.and_then(|text| text.split_once(" (\n  ")) else { return Author::Client };
+        if self.in_transaction || body.get(1..).is_some_and(|body| body.starts_with("my_row_id")) {
+            Author::Server
+        } else if self.server_version < 80000 && body.starts_with(['`', '"']) && !body.contains("ENGINE=") {
+            Author::LikelyServer
+        } else {
+            Author::Client
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Author {
+    Client,
+    /// For `CREATE TABLE … SELECT`, a table with a generated key, and a view.
+    Server,
+    /// MySQL 5.7 opens no transaction for a `CREATE TABLE … SELECT` of no rows. Its text differs from a dump's only in
+    /// naming no engine.
+    LikelyServer,
 }
 
 /// Names are as the statement spells them; [`Schema::stored_name`](super::Schema::stored_name) gives the server's.
@@ -129,7 +163,13 @@ impl Touched {
 
 pub fn parse(sql: &[u8], session: &Session<'_>) -> Statement {
     // Only a statement whose subject has no readable name ends in a fault here, and no server accepts that.
-    statement::parse(&mut Parser::new(sql, &session.for_text(sql))).unwrap_or(Statement::Other)
+    let mut statement = statement::parse(&mut Parser::new(sql, &session.for_text(sql))).unwrap_or(Statement::Other);
+    if let Statement::Ddl(Ddl { action: Action::CreateTable { body: Ok(Body::Clauses(clauses)), .. }, .. }) =
+        &mut statement
+    {
+        clauses.printed_by_server = session.author(sql) == Author::Server;
+    }
+    statement
 }
 
 /// The labels in an ENUM or SET type as `information_schema` prints it. `None` if it is garbled.
@@ -137,10 +177,10 @@ pub fn parse_labels(column_type: &[u8]) -> Option<Vec<String>> {
     let session = Session::new(Flavor::MySql, 0);
     let mut parser = Parser::new(column_type, &session);
     parser.advance();
-    let texts = column::labels(&mut parser).ok()?.into_iter().map(|label| match label {
-        syntax::Label::Text(text) => Some(text),
-        syntax::Label::Bytes(_) => None,
-    });
+    let texts = column::labels(&mut parser)
+        .ok()?
+        .into_iter()
+        .map(|label| label.charset.and(String::from_utf8(label.bytes).ok()));
     texts.collect()
 }
 
@@ -155,7 +195,7 @@ impl Statement {
             Self::Dml { .. } | Self::Truncate(_) | Self::Other => return Touched::default(),
         };
         match action {
-            Action::CreateDatabase { name, existing, .. } => database(name, *existing == syntax::Existing::Replace),
+            Action::CreateDatabase { name, existing, .. } => database(name, *existing == Existing::Replace),
             Action::AlterDatabase { name, .. } => database(name, false),
             Action::DropDatabase { name, .. } => database(name, true),
             Action::CreateTable { name, .. } | Action::CreateView { name, .. } => tables(vec![name.clone()]),

@@ -2,7 +2,7 @@
 
 use super::lexer::{Lexer, Token};
 use super::syntax::Fault;
-use super::{NESTING_MAX, Result, STATEMENT_BYTES_MAX, Session};
+use super::{NAME_BYTES_MAX, NESTING_MAX, Result, STATEMENT_BYTES_MAX, Session};
 use crate::charset::Charset;
 use crate::schema::TableName;
 
@@ -147,7 +147,7 @@ impl<'a> Parser<'a> {
         Some(self.lexer.unquote(quoted, true))
     }
 
-    pub fn decode(&self, bytes: &[u8]) -> String {
+    fn decode(&self, bytes: &[u8]) -> String {
         match self.session.client_charset {
             Charset::Binary => Charset::Utf8mb4.decode(bytes).into_owned(),
             charset => charset.decode(bytes).into_owned(),
@@ -157,6 +157,9 @@ impl<'a> Parser<'a> {
     /// A name, bare or in any quotes.
     pub fn name(&mut self) -> Result<String> {
         let name = match self.token {
+            Token::Word(bytes) | Token::Name(bytes) | Token::Text(bytes) if bytes.len() > NAME_BYTES_MAX => {
+                return Err(Fault::Expected("a shorter name"));
+            }
             Token::Word(word) => self.decode(word),
             Token::Name(quoted) => self.decode(&self.lexer.unquote(quoted, false)),
             Token::Text(quoted) => self.decode(&self.lexer.unquote(quoted, true)),

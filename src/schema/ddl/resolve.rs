@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::Result;
 use super::syntax::{CharsetChoice, Clauses, ColumnClause, Definition, Fault, Label, Place};
-use crate::binlog::Flavor;
+use crate::binlog::{Flavor, ServerVersion};
 use crate::charset::Charset;
-use crate::schema::{Column, ColumnType, NamedCharset, Schema, Table, fold_case};
+use crate::schema::{Column, ColumnType, NamedCharset, Schema, Table, Visibility, fold_case};
 
 /// A column of the new table.
 struct Draft {
@@ -25,23 +25,25 @@ struct Draft {
 struct Resolver<'a> {
     old: &'a Table,
     clauses: &'a Clauses,
-    flavor: Flavor,
+    server: ServerVersion,
     /// For columns that name no charset.
     default_charset: Option<NamedCharset>,
     /// Set by `CONVERT TO`, which overrides every charset but binary.
     forced_charset: Option<NamedCharset>,
 }
 
-pub fn apply(old: &Table, clauses: &Clauses, flavor: Flavor, schema: &Schema) -> Result<Table> {
+pub fn apply(old: &Table, clauses: &Clauses, server: ServerVersion, schema: &Schema) -> Result<Table> {
     let choose = |choice: &CharsetChoice| match choice {
         CharsetChoice::Named(named) => Some(named.clone()),
+        CharsetChoice::Kept => old.charset.clone(),
         CharsetChoice::Inherited => schema.database(&old.name.database)?.charset.clone(),
         CharsetChoice::OfDatabase(name) => schema.database(name)?.charset.clone(),
     };
-    let unknown = || Fault::UnknownCharset("DEFAULT".into());
-    let forced_charset = clauses.convert_to.as_ref().map(|choice| choose(choice).ok_or_else(unknown)).transpose()?;
+
+    let forced_charset =
+        clauses.convert_to.as_ref().map(|choice| choose(choice).ok_or(Fault::ConversionNeedsCharset)).transpose()?;
     let default_charset = clauses.charset.as_ref().or(clauses.convert_to.as_ref()).map_or(old.charset.clone(), choose);
-    let resolver = Resolver { old, clauses, flavor, default_charset, forced_charset };
+    let resolver = Resolver { old, clauses, server, default_charset, forced_charset };
     if clauses.sequence.unwrap_or(old.sequence) {
         return Ok(Table { sequence: true, ..Table::new(old.name.clone(), Vec::new()) });
     }
@@ -53,14 +55,12 @@ pub fn apply(old: &Table, clauses: &Clauses, flavor: Flavor, schema: &Schema) ->
         primary_key: resolver.primary_key(&drafts)?,
         charset: resolver.default_charset,
         versioned: clauses.versioned.unwrap_or(old.versioned),
-        may_hash_keys: old.may_hash_keys || (clauses.adds_unique_key && flavor == Flavor::MariaDb),
+        may_hash_keys: old.may_hash_keys || (clauses.adds_unique_key && server.flavor == Flavor::MariaDb),
         ..Table::new(old.name.clone(), drafts.into_iter().map(|draft| draft.column).collect())
     };
     // The server extends the key of a versioned table, since history repeats the rest of it.
-    if let Some(row_end) =
-        table.row_end().filter(|end| !table.primary_key.is_empty() && !table.primary_key.contains(end))
-    {
-        table.primary_key.push(row_end);
+    if !table.primary_key.is_empty() && table.key_columns().all(|column| column.period.is_none()) {
+        table.primary_key.extend(table.row_end());
     }
     Ok(table)
 }
@@ -81,7 +81,7 @@ impl Resolver<'_> {
         for (index, clause) in clauses.iter().enumerate() {
             let name = &clause.definition.column.name;
             let draft = match &clause.replaces {
-                None => self.draft(clause, true)?,
+                None => self.draft(clause, None)?,
                 Some(_) if redefined.contains(&index) && clause.place.is_none() => continue,
                 Some(old_name) if redefined.contains(&index) => {
                     let old_name = fold_case(old_name);
@@ -90,9 +90,9 @@ impl Resolver<'_> {
                 }
                 // MariaDB lets a clause redefine a column that an earlier one has added.
                 Some(old_name) => {
-                    let at = position(&drafts, name).ok().filter(|_| self.flavor == Flavor::MariaDb);
+                    let at = position(&drafts, name).ok().filter(|_| self.server.flavor == Flavor::MariaDb);
                     drafts.remove(at.ok_or_else(|| Fault::NoColumn(old_name.clone()))?);
-                    self.draft(clause, true)?
+                    self.draft(clause, None)?
                 }
             };
             let at = match &clause.place {
@@ -102,10 +102,22 @@ impl Resolver<'_> {
             };
             drafts.insert(at, draft);
         }
+        self.place_row_id(&mut drafts);
         let mut names = HashSet::new();
         match drafts.iter().find(|draft| !names.insert(&draft.name)) {
             Some(repeated) => Err(Fault::RepeatedColumn(repeated.column.name.clone())),
             None => Ok(drafts),
+        }
+    }
+
+    /// MySQL puts a column that is to be `FIRST` after a generated key.
+    fn place_row_id(&self, drafts: &mut [Draft]) {
+        let Some(at) = drafts.iter().position(|draft| !draft.is_new && draft.column.row_id.is_some()) else { return };
+        let column = &mut drafts[at].column;
+        column.row_id = self.clauses.row_id.or(column.row_id).filter(|_| column.name.eq_ignore_ascii_case("my_row_id"));
+        let was_first = self.old.columns.first().is_some_and(|first| first.row_id == Some(Visibility::Invisible));
+        if was_first && self.old.primary_key == [0] {
+            drafts[..=at].rotate_right(1);
         }
     }
 
@@ -142,7 +154,7 @@ impl Resolver<'_> {
             if drops.remove(&name).is_some() {
             } else if let Some(&index) = changes.get(&name) {
                 redefined.insert(index);
-                drafts.push(self.draft(clauses[index], false)?);
+                drafts.push(self.draft(clauses[index], Some(old))?);
             } else {
                 let mut column = self.convert(old)?;
                 if let Some((_, new_name)) = renames.remove(&name) {
@@ -158,15 +170,15 @@ impl Resolver<'_> {
         }
     }
 
-    fn draft(&self, clause: &ColumnClause, is_new: bool) -> Result<Draft> {
-        let column = self.define(&clause.definition)?;
+    fn draft(&self, clause: &ColumnClause, old: Option<&Column>) -> Result<Draft> {
+        let column = self.define(&clause.definition, old)?;
         let key_name = folded(clause.replaces.as_ref().unwrap_or(&column.name));
-        Ok(Draft { name: folded(&column.name), column, key_name, is_new })
+        Ok(Draft { name: folded(&column.name), column, key_name, is_new: old.is_none() })
     }
 
-    fn define(&self, definition: &Definition) -> Result<Column> {
+    fn define(&self, definition: &Definition, old: Option<&Column>) -> Result<Column> {
         let mut column = definition.column.clone();
-        let is_text_json = column.kind == ColumnType::Json && self.flavor == Flavor::MariaDb;
+        let is_text_json = column.kind == ColumnType::Json && self.server.flavor == Flavor::MariaDb;
         if !(column.kind.is_string() || column.kind.has_labels() || is_text_json) {
             return Ok(column);
         }
@@ -176,7 +188,10 @@ impl Resolver<'_> {
         let labels = definition.labels.iter().map(|label| label_text(label, charset.map(|named| named.charset)));
         column.labels = labels.collect::<Option<_>>().ok_or_else(|| Fault::LabelsNeedCharset(column.name.clone()))?;
         if let Some(named) = charset {
-            self.give_charset(&mut column, named, definition.blob_length);
+            self.give_charset(&mut column, named, definition.blob_length, old);
+        }
+        if self.clauses.printed_by_server && column.may_have_lost_label_characters() {
+            return Err(Fault::DoubtfulLabels(column.name));
         }
         Ok(column)
     }
@@ -191,12 +206,11 @@ impl Resolver<'_> {
                 // The servers keep the bytes of labels, and read them in the new charset.
                 column.labels =
                     old.labels.iter().map(|label| new.charset.decode(&charset.encode(label)).into()).collect();
-                let bytes_max = old.kind.blob_length_bytes().map(|length_bytes| (1_u64 << (8 * length_bytes)) - 1);
-                self.give_charset(&mut column, new, bytes_max.map(|bytes| bytes / u64::from(charset.max_char_bytes())));
+                self.give_charset(&mut column, new, old.kind.blob_length_bytes().map(|_| capacity(old)), Some(old));
             }
             // Its charset might be binary, which would stay.
             None if old.kind.is_string() || old.kind.has_labels() => {
-                return Err(Fault::UnknownCharset("DEFAULT".into()));
+                return Err(Fault::ConversionNeedsCharset);
             }
             None => {}
         }
@@ -204,11 +218,16 @@ impl Resolver<'_> {
     }
 
     /// Sets the charset, and picks the TEXT type that holds `blob_length` characters of it, or a VARCHAR too long.
-    fn give_charset(&self, column: &mut Column, named: &NamedCharset, blob_length: Option<u64>) {
+    fn give_charset(&self, column: &mut Column, named: &NamedCharset, blob_length: Option<u64>, old: Option<&Column>) {
         let bytes = |characters: u64| characters.saturating_mul(named.charset.max_char_bytes().into());
-        let varchar_bytes_max = if self.flavor == Flavor::MariaDb { 65_532 } else { 65_535 };
+        let is_mariadb = self.server.flavor == Flavor::MariaDb;
+        let varchar_bytes_max = if is_mariadb { 65_532 } else { 65_535 };
         let too_long = column.length.map(u64::from).filter(|&length| bytes(length) > varchar_bytes_max);
-        if let Some(characters) = blob_length.or(too_long) {
+        // Under CONVERT TO, MySQL 8 sizes all but LONGTEXT by the old column, whatever a clause says.
+        let sizes_by_old = self.forced_charset.is_some() && !is_mariadb && self.server.number >= 80000;
+        let is_resized = too_long.is_some() || matches!(column.kind.blob_length_bytes(), Some(..4));
+        let old_length = old.filter(|_| sizes_by_old && is_resized).map(capacity);
+        if let Some(characters) = blob_length.or(old_length).or(too_long) {
             column.kind = ColumnType::text_for(bytes(characters));
             column.length = None;
         }
@@ -217,7 +236,7 @@ impl Resolver<'_> {
 
     fn primary_key(&self, drafts: &[Draft]) -> Result<Vec<usize>> {
         let had_key = !self.old.primary_key.is_empty();
-        if let Some(key) = self.clauses.primary_keys.iter().find(|key| !(key.if_not_exists && had_key)) {
+        if let Some(key) = self.clauses.primary_key.as_ref().filter(|key| !(key.if_not_exists && had_key)) {
             let mut parts = Vec::new();
             for part in &key.parts {
                 match &self.clauses.period {
@@ -230,19 +249,28 @@ impl Resolver<'_> {
             return parts.into_iter().map(|part| position(drafts, part)).collect();
         }
         let kept = self.old.key_columns().filter(|_| !self.clauses.drops_primary_key);
-        Ok(kept.filter_map(|old| drafts.iter().position(|draft| draft.key_name == fold_case(&old.name))).collect())
+        let names = kept.map(|old| fold_case(&old.name));
+        Ok(names.filter_map(|name| drafts.iter().position(|draft| draft.key_name == name)).collect())
     }
+}
+
+/// The characters that the server reckons a column to hold when it converts it to a TEXT type.
+fn capacity(column: &Column) -> u64 {
+    let size = match column.kind.blob_length_bytes() {
+        Some(length_bytes) => (1 << (8 * length_bytes)) - 1,
+        None if column.kind == ColumnType::Json || column.kind.is_geometry() => u32::MAX.into(),
+        None => column.length.unwrap_or(0).into(),
+    };
+    size / u64::from(column.charset.map_or(1, Charset::max_char_bytes))
 }
 
 /// The label as the column stores it. `None` if that depends on a charset that is not known.
 fn label_text(label: &Label, charset: Option<Charset>) -> Option<String> {
-    let text = match (label, charset) {
-        (Label::Text(text), Some(Charset::Binary)) => return Some(text.clone()),
-        (Label::Bytes(bytes), Some(Charset::Binary)) => return Some(Charset::Binary.decode(bytes).into()),
-        (Label::Text(text), Some(charset)) => charset.decode(&charset.encode(text)).into_owned(),
-        (Label::Bytes(bytes), Some(charset)) => charset.decode(bytes).into_owned(),
-        (Label::Text(text), None) => text.clone(),
-        (Label::Bytes(_), None) => return None,
+    let text = match (label.charset, charset) {
+        (_, Some(Charset::Binary)) => return Some(Charset::Binary.decode(&label.bytes).into()),
+        (Some(client), Some(charset)) => charset.decode(&charset.encode(&client.decode(&label.bytes))).into_owned(),
+        (Some(charset), None) | (None, Some(charset)) => charset.decode(&label.bytes).into_owned(),
+        (None, None) => return None,
     };
     Some(text.trim_end_matches(' ').to_owned())
 }

@@ -25,15 +25,19 @@ pub fn parse(parser: &mut Parser<'_>) -> Result<Statement> {
     } else {
         return Ok(dml::parse(parser));
     };
-    Ok(match action {
+    let &Session { thread_id, failed, .. } = parser.session;
+    let action = match action {
+        // MariaDB has dropped the old table by the time that it finds fault with the new one.
+        Some(Action::CreateTable { name, existing: Existing::Replace, .. }) if failed => {
+            Action::Drop { names: vec![name], object: Object::Table, if_exists: true }
+        }
         Some(Action::CreateTable { name, body: Err(Fault::ColumnsFromQuery), .. }) => {
-            Statement::Dml { tables: vec![name], creates: true }
+            return Ok(Statement::Dml { tables: vec![name], creates: true });
         }
-        Some(action) => {
-            Statement::Ddl(Ddl { action, flavor: parser.session.flavor, thread_id: parser.session.thread_id })
-        }
-        None => Statement::Other,
-    })
+        Some(action) => action,
+        None => return Ok(Statement::Other),
+    };
+    Ok(Statement::Ddl(Ddl { action, server: parser.session.server(), thread_id }))
 }
 
 fn create(parser: &mut Parser<'_>) -> Result<Option<Action>> {
@@ -113,10 +117,11 @@ fn database_charset(parser: &mut Parser<'_>) -> Option<Option<NamedCharset>> {
             Err(_) => return Some(None),
         }
     }
-    choice.map(|choice| match choice {
-        CharsetChoice::Named(named) => Some(named),
-        CharsetChoice::Inherited | CharsetChoice::OfDatabase(_) => server_charset(parser.session),
-    })
+    match choice? {
+        CharsetChoice::Named(named) => Some(Some(named)),
+        CharsetChoice::Inherited | CharsetChoice::OfDatabase(_) => Some(server_charset(parser.session)),
+        CharsetChoice::Kept => None,
+    }
 }
 
 fn server_charset(session: &Session<'_>) -> Option<NamedCharset> {

@@ -1,8 +1,9 @@
 //! What a statement says, before any schema is consulted.
 
 use super::{COLUMNS_MAX, NESTING_MAX, Result, STATEMENT_BYTES_MAX};
-use crate::binlog::Flavor;
-use crate::schema::{Column, NamedCharset, TableName};
+use crate::binlog::ServerVersion;
+use crate::charset::Charset;
+use crate::schema::{Column, NamedCharset, TableName, Visibility};
 
 /// Why a table could not be followed. It quotes names only: literals can be secrets.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -27,6 +28,10 @@ pub enum Fault {
     RepeatedColumn(String),
     #[error("the labels of {0} depend on a charset that is not known")]
     LabelsNeedCharset(String),
+    #[error("the server wrote a `?` in the labels of {0}, which may stand for another character")]
+    DoubtfulLabels(String),
+    #[error("the charset to convert from or to is not known")]
+    ConversionNeedsCharset,
     #[error("the definition of {0} is not known")]
     NoTable(TableName),
     #[error("the statement does not list the columns")]
@@ -37,7 +42,7 @@ pub enum Fault {
 #[derive(Debug)]
 pub struct Ddl {
     pub(super) action: Action,
-    pub(super) flavor: Flavor,
+    pub(super) server: ServerVersion,
     pub(super) thread_id: u32,
 }
 
@@ -148,8 +153,10 @@ pub struct Clauses {
     pub columns: Vec<ColumnClause>,
     pub drops: Vec<ColumnReference>,
     pub renames: Vec<(ColumnReference, String)>,
+    /// `ALTER COLUMN my_row_id SET VISIBLE`, or the reverse.
+    pub row_id: Option<Visibility>,
     pub drops_primary_key: bool,
-    pub primary_keys: Vec<PrimaryKey>,
+    pub primary_key: Option<PrimaryKey>,
     pub adds_unique_key: bool,
     /// MariaDB's `PERIOD FOR name (start, end)`.
     pub period: Option<(String, Vec<String>)>,
@@ -157,16 +164,25 @@ pub struct Clauses {
     pub convert_to: Option<CharsetChoice>,
     pub versioned: Option<bool>,
     pub sequence: Option<bool>,
+    /// The servers print labels in three-byte UTF-8, with `?` for a longer character.
+    pub printed_by_server: bool,
 }
 
 impl Clauses {
+    /// A server accepts several only where all but one have `IF NOT EXISTS`.
+    pub fn add_primary_key(&mut self, key: PrimaryKey) {
+        if self.primary_key.is_none() || !key.if_not_exists {
+            self.primary_key = Some(key);
+        }
+    }
+
     pub fn column_clause_count(&self) -> usize {
         self.columns.len() + self.drops.len() + self.renames.len()
     }
 
     pub fn leave_definition(&self) -> bool {
-        self.column_clause_count() == 0
-            && (!self.drops_primary_key && self.primary_keys.is_empty())
+        (self.column_clause_count() == 0 && self.row_id.is_none())
+            && (!self.drops_primary_key && self.primary_key.is_none())
             && (self.charset.is_none() && self.convert_to.is_none())
             && (self.versioned.is_none() && self.sequence.is_none())
     }
@@ -191,6 +207,8 @@ pub enum CharsetChoice {
     Inherited,
     /// `DEFAULT`, where it means that of the session's database.
     OfDatabase(String),
+    /// A collation of MariaDB's that fits the charset at hand: `DEFAULT`, or `uca1400_…`.
+    Kept,
 }
 
 #[derive(Debug)]
@@ -220,8 +238,8 @@ pub struct Definition {
 }
 
 #[derive(Debug)]
-pub enum Label {
-    Text(String),
-    /// In the column's charset.
-    Bytes(Vec<u8>),
+pub struct Label {
+    pub bytes: Vec<u8>,
+    /// `None` for bytes that are taken to be in the column's charset.
+    pub charset: Option<Charset>,
 }

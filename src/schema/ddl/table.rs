@@ -51,7 +51,7 @@ pub fn element(parser: &mut Parser<'_>, clauses: &mut Clauses, if_not_exists: bo
     }
     if parser.eat("PRIMARY KEY") {
         let key = PrimaryKey { if_not_exists: parser.eat("IF NOT EXISTS"), parts: names_in_brackets(parser)? };
-        clauses.primary_keys.push(key);
+        clauses.add_primary_key(key);
     } else if parser.eat("UNIQUE") {
         clauses.adds_unique_key = true;
     } else if parser.eat_any(&["PERIOD FOR", "PERIOD IF NOT EXISTS FOR"]) {
@@ -106,18 +106,15 @@ pub fn charset_option(parser: &mut Parser<'_>, choice: &mut Option<CharsetChoice
         return Ok(false);
     }
     parser.eat_symbol(b'=');
-    let is_named = matches!(choice, Some(CharsetChoice::Named(_)));
-    if parser.eat("DEFAULT") {
-        if !is_named && (is_charset || !parser.session.is_mariadb()) {
-            *choice = Some(CharsetChoice::Inherited);
-        }
-        return Ok(true);
-    }
-    let name = parser.name()?;
-    // MariaDB's `uca1400_…` collations fit several charsets, and choose none.
-    if is_charset || !(is_named || name.to_ascii_lowercase().starts_with("uca")) {
-        let named = if is_charset { NamedCharset::from_name(&name) } else { NamedCharset::from_collation_name(&name) };
-        *choice = Some(CharsetChoice::Named(named.ok_or(Fault::UnknownCharset(name))?));
+    let is_default = parser.eat("DEFAULT");
+    let name = if is_default { String::new() } else { parser.name()? };
+    if !is_charset && parser.session.is_mariadb() && (is_default || name.to_ascii_lowercase().starts_with("uca")) {
+        choice.get_or_insert(CharsetChoice::Kept);
+    } else if is_charset && !is_default {
+        *choice = Some(CharsetChoice::Named(NamedCharset::from_name(&name).ok_or(Fault::UnknownCharset(name))?));
+    } else if !matches!(choice, Some(CharsetChoice::Named(_))) {
+        let of_collation = || NamedCharset::from_collation_name(&name).ok_or(Fault::UnknownCharset(name.clone()));
+        *choice = Some(if is_default { CharsetChoice::Inherited } else { CharsetChoice::Named(of_collation()?) });
     }
     Ok(true)
 }

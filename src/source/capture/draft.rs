@@ -1,12 +1,13 @@
 //! One table, put together from rows of `information_schema` that come in any order.
 
 use super::super::{Row, SourceError, quote_name};
+use crate::binlog::{Flavor, ServerVersion};
 use crate::charset::Charset;
 use crate::schema::{Column, ColumnType, Entry, NamedCharset, Period, Table, TableName, ddl};
 
 /// The fields of every row begin after the names of the database and the table.
-#[derive(Default)]
 pub struct Draft {
+    server: ServerVersion,
     table_type: Option<String>,
     charset: Option<NamedCharset>,
     /// With their positions.
@@ -19,6 +20,19 @@ pub struct Draft {
 }
 
 impl Draft {
+    pub fn new(server: ServerVersion) -> Self {
+        Self {
+            server,
+            table_type: None,
+            charset: None,
+            columns: Vec::new(),
+            key_parts: Vec::new(),
+            expects_key: false,
+            has_other_unique_key: false,
+            fault: None,
+        }
+    }
+
     pub fn read_table(&mut self, row: &Row) -> Result<(), SourceError> {
         self.table_type = Some(row.text(2)?.to_owned());
         self.charset = row.optional_text(3)?.and_then(NamedCharset::from_collation_name);
@@ -32,11 +46,17 @@ impl Draft {
         self.expects_key |= row.bytes(6) == Some(b"PRI");
         match column(row.text(3)?, row.bytes(4).unwrap_or_default(), row.optional_text(5)?) {
             Ok(mut column) => {
-                column.period = match row.bytes(7) {
-                    Some(b"ROW START") => Some(Period::RowStart),
-                    Some(b"ROW END") => Some(Period::RowEnd),
-                    _ => None,
-                };
+                match row.bytes(7).unwrap_or_default() {
+                    b"ROW START" => column.period = Some(Period::RowStart),
+                    b"ROW END" => column.period = Some(Period::RowEnd),
+                    extra
+                        if extra.starts_with(b"auto_increment")
+                            && Column::is_row_id_name(&column.name, self.server) =>
+                    {
+                        column.make_row_id(extra.ends_with(b"INVISIBLE"));
+                    }
+                    _ => {}
+                }
                 self.columns.push((row.parse(2)?, column));
             }
             Err(fault) => self.fault = Some(fault),
@@ -96,15 +116,15 @@ impl Draft {
         Ok(())
     }
 
-    pub fn finish(self, name: TableName, is_mariadb: bool) -> Entry {
+    pub fn finish(self, name: TableName) -> Entry {
         match self.table_type.as_deref() {
             _ if self.is_view() => Entry::View,
             Some("SEQUENCE") => Table { sequence: true, ..Table::new(name, Vec::new()) }.into(),
-            _ => self.table(name, is_mariadb).map_or_else(|reason| Entry::Unknown { reason }, Entry::from),
+            _ => self.table(name).map_or_else(|reason| Entry::Unknown { reason }, Entry::from),
         }
     }
 
-    fn table(mut self, name: TableName, is_mariadb: bool) -> Result<Table, String> {
+    fn table(mut self, name: TableName) -> Result<Table, String> {
         let incomplete = || "the server did not show its whole definition".to_owned();
         if let Some(fault) = self.fault.take().or_else(|| (!self.is_whole()).then(incomplete)) {
             return Err(fault);
@@ -118,7 +138,7 @@ impl Draft {
             charset: self.charset,
             primary_key: key.collect::<Option<_>>().ok_or_else(incomplete)?,
             versioned: self.table_type.as_deref() == Some("SYSTEM VERSIONED"),
-            may_hash_keys: is_mariadb && self.has_other_unique_key,
+            may_hash_keys: self.server.flavor == Flavor::MariaDb && self.has_other_unique_key,
             ..Table::new(name, columns)
         })
     }
@@ -147,14 +167,9 @@ fn column(name: &str, column_type: &[u8], charset: Option<&str>) -> Result<Colum
     Ok(column)
 }
 
-/// `information_schema` is in three-byte UTF-8. It has `?` for a longer character, and mangles other bytes.
+/// Binary labels are mangled unless they are ASCII.
 fn has_garbled_labels(column: &Column) -> bool {
-    let any_label = |is_doubtful: fn(char) -> bool| column.labels.iter().any(|label| label.contains(is_doubtful));
-    match column.charset {
-        _ if !column.kind.has_labels() => false,
-        _ if column.labels.is_empty() => true,
-        Some(Charset::Binary) => any_label(|character| character == '?' || !character.is_ascii()),
-        Some(charset) => charset.max_char_bytes() == 4 && any_label(|character| character == '?'),
-        None => false,
-    }
+    let has_odd_bytes = || column.labels.iter().any(|label| label.contains('?') || !label.is_ascii());
+    let is_mangled = column.labels.is_empty() || (column.charset == Some(Charset::Binary) && has_odd_bytes());
+    column.kind.has_labels() && (is_mangled || column.may_have_lost_label_characters())
 }

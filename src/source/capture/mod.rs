@@ -87,7 +87,6 @@ impl Scope<'_> {
 struct Capture<'a> {
     connection: &'a mut Connection,
     scratch_database: &'a str,
-    is_mariadb: bool,
 }
 
 impl<'a> Capture<'a> {
@@ -96,12 +95,16 @@ impl<'a> Capture<'a> {
         if version.flavor == Flavor::MySql && version.number >= 80030 {
             connection.execute("SET SESSION show_gipk_in_create_table_and_information_schema = ON")?;
         }
-        Ok(Self { connection, scratch_database, is_mariadb: version.flavor == Flavor::MariaDb })
+        Ok(Self { connection, scratch_database })
+    }
+
+    fn is_mariadb(&self) -> bool {
+        self.connection.version().flavor == Flavor::MariaDb
     }
 
     fn select(&mut self, query: &str, visit: impl FnMut(&Row) -> Result<(), SourceError>) -> Result<(), SourceError> {
         // MariaDB prints types and checks in the session's dialect.
-        let plain = if self.is_mariadb { "SET STATEMENT sql_mode = '', sql_quote_show_create = ON FOR " } else { "" };
+        let plain = if self.is_mariadb() { "SET STATEMENT sql_mode = '', sql_quote_show_create = ON FOR " } else { "" };
         self.connection.for_each_row(&format!("{plain}SELECT {query}"), visit).map(drop)
     }
 
@@ -127,14 +130,14 @@ impl<'a> Capture<'a> {
                 entries.extend(self.entries(Scope::Table(&name))?);
                 continue;
             }
-            if self.is_mariadb && draft.may_hold_json() {
+            if self.is_mariadb() && draft.may_hold_json() {
                 let condition = Scope::Table(&name).condition("constraint_schema");
                 let query = format!("check_clause FROM information_schema.check_constraints WHERE {condition}");
                 let query = query + " /*M!100510 AND level = 'Column' */";
                 self.select(&query, |row| row.text(0).map(|clause| draft.add_column_check(clause)))?;
             }
             draft.recover_labels(|column| labels::read(self.connection, self.scratch_database, &name, column))?;
-            let entry = draft.finish(name.clone(), self.is_mariadb);
+            let entry = draft.finish(name.clone());
             entries.push((name, entry));
         }
         Ok(entries)
@@ -143,9 +146,10 @@ impl<'a> Capture<'a> {
     /// Nothing is sorted or joined on the server, where that is slow.
     fn drafts(&mut self, scope: Scope<'_>) -> Result<BTreeMap<TableName, Draft>, SourceError> {
         type Reader = fn(&mut Draft, &Row) -> Result<(), SourceError>;
-        let generation = if self.is_mariadb { "generation_expression" } else { "NULL" };
+        let server = self.connection.version();
+        let role = if self.is_mariadb() { "generation_expression" } else { "extra" };
         let column_fields =
-            format!("ordinal_position, column_name, column_type, character_set_name, column_key, {generation}");
+            format!("ordinal_position, column_name, column_type, character_set_name, column_key, {role}");
         let views: [(&str, &str, &str, Reader); 3] = [
             ("tables", "table_type, table_collation", "", Draft::read_table),
             ("columns", &column_fields, "", Draft::read_column),
@@ -157,7 +161,10 @@ impl<'a> Capture<'a> {
             let query =
                 format!("table_schema, table_name, {fields} FROM information_schema.{view} WHERE {condition}{also}");
             self.select(&query, |row| {
-                read(drafts.entry(TableName::new(row.text(0)?, row.text(1)?)).or_default(), row)
+                read(
+                    drafts.entry(TableName::new(row.text(0)?, row.text(1)?)).or_insert_with(|| Draft::new(server)),
+                    row,
+                )
             })?;
         }
         Ok(drafts)

@@ -29,6 +29,7 @@ fn session<'a>(query: &Query<'a>, transaction: &Transaction) -> Result<Session<'
         client_charset: charset(variables.client_collation).unwrap_or(Charset::Utf8mb4),
         server_charset: charset(variables.server_collation),
         thread_id: query.thread_id,
+        failed: query.error_code != 0,
         in_transaction: !transaction.stands_alone,
         ..Session::new(server.flavor, server.number)
     })

@@ -9,18 +9,26 @@ pub fn charset(mapped: &MappedColumn<'_>, flavor: Flavor) -> Option<Charset> {
     Charset::from_collation_id(mapped.collation?, flavor)
 }
 
-/// Gives a string column whose charset was not known the map's, and the size that follows from it.
+/// Takes from the map a charset that was not known. Where the map gives the charset, it takes the size of a TEXT or
+/// BLOB too: the servers choose that by rules of their own, and it changes no value.
 pub fn complete(column: &mut Column, mapped: &MappedColumn<'_>, flavor: Flavor) -> Result<(), Problem> {
-    if column.charset.is_some() || !column.kind.is_string() {
+    if !column.kind.is_string() {
         return Ok(());
     }
-    let charset = charset(mapped, flavor).ok_or_else(|| {
-        format!("`{}` has the charset that its database had at the time, which is not known", column.name)
-    })?;
-    if let Storage::Blob { .. } = mapped.storage {
-        (column.kind, column.length) = (kind(mapped), None);
+    let Some(charset) = charset(mapped, flavor) else {
+        let unknown =
+            || format!("`{}` has the charset that its database had at the time, which is not known", column.name);
+        return column.charset.map(drop).ok_or_else(unknown);
+    };
+    let may_be_blob = column.charset.is_none() || column.kind.blob_length_bytes().is_some();
+    if may_be_blob && matches!(mapped.storage, Storage::Blob { .. }) {
+        let size = kind(mapped);
+        column.kind = if column.charset == Some(Charset::Binary) { size.as_binary() } else { size };
+        column.length = None;
     }
-    column.set_charset(charset.into());
+    if column.charset.is_none() {
+        column.set_charset(charset.into());
+    }
     Ok(())
 }
 
