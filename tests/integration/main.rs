@@ -26,9 +26,11 @@ mod support;
 
 mod binlog_files;
 mod cases;
+mod drift;
 mod failover;
 mod filter;
 mod kafka;
+mod history;
 mod lease;
 mod login;
 mod memory;
@@ -49,9 +51,11 @@ fn main() -> ExitCode {
     let modules = [
         cases::tests(),
         binlog_files::tests(),
+        drift::tests(),
         failover::tests(),
         filter::tests(),
         kafka::tests(),
+        history::tests(),
         lease::tests(),
         login::tests(),
         memory::tests(),
