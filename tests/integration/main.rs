@@ -27,6 +27,10 @@ mod support;
 mod binlog_files;
 mod cases;
 mod drift;
+mod ddl_capture;
+mod ddl_generator;
+mod ddl_oracle;
+mod ddl_storm;
 mod failover;
 mod filter;
 mod kafka;
@@ -50,6 +54,8 @@ fn main() -> ExitCode {
     #[rustfmt::skip]
     let modules = [
         cases::tests(),
+        ddl_capture::tests(),
+        ddl_storm::tests(),
         binlog_files::tests(),
         drift::tests(),
         failover::tests(),
