@@ -37,7 +37,10 @@ impl<T> Parcel<T> {
 pub(super) fn charge<T: 'static>(pool: Arc<Pool>, size_bytes: fn(&T) -> usize, mut next: Link<T>) -> Link<T> {
     Box::new(move |Parcel { item, .. }| {
         let permit = Some(Arc::new(pool.acquire(size_bytes(&item))));
-        next(Parcel { item, permit })
+        next(Parcel { item, permit })?;
+        // After an item larger than the pool, making the next at once would hold two of them.
+        pool.wait_while_overdrawn();
+        Ok(())
     })
 }
 

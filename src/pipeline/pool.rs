@@ -25,6 +25,10 @@ impl Pool {
         *self.freed.wait_while(self.used_bytes.lock().unwrap(), is_full).unwrap() += bytes;
         Permit { pool: self.clone(), bytes }
     }
+
+    pub fn wait_while_overdrawn(&self) {
+        drop(self.freed.wait_while(self.used_bytes.lock().unwrap(), |used| *used > self.capacity_bytes).unwrap());
+    }
 }
 
 impl Drop for Permit {

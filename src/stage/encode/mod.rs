@@ -48,7 +48,8 @@ impl Stage for Encoder {
     type Output = Piece;
 
     fn process(&mut self, batch: RowBatch, emit: Emit<'_, Piece>) -> Result<(), StageError> {
-        self.out.lines.reserve((batch.size_bytes * 3).min(PIECE_BYTES + SLACK_BYTES));
+        // A very large row gets room for its base64 at once, since to grow the buffer would hold two copies.
+        self.out.lines.reserve((batch.size_bytes * 3).min(PIECE_BYTES + SLACK_BYTES).max(batch.size_bytes * 3 / 2));
         let mut row = Row::default();
         let mut transaction = None;
         for item in &batch.items {
