@@ -41,13 +41,19 @@ fn a_small_budget_holds_with_a_slow_consumer(shape: Shape) {
     let growth = daemon.peak_memory_bytes() - at_rest;
     assert!(growth < 16 * MIB, "it grew by {} MiB", growth / MIB);
 
-    // A row larger than the budget travels alone: as an event, read back from disk, and as a message.
-    for id in 9601..=9608 {
+    // A row larger than the budget is held as an event or read back from disk, and as a message.
+    server.insert_wide(9601..=9601, 8 << 20);
+    expect(9601, 8 << 20);
+    let growth = daemon.peak_memory_bytes() - at_rest;
+    assert!(growth < (16 + 2 * 8) * MIB, "one large row made it grow by {} MiB", growth / MIB);
+
+    // Many do not pile up, though the allocator keeps the last buffers of each of the four threads that make them.
+    for id in 9602..=9613 {
         server.insert_wide(id..=id, 8 << 20);
     }
-    (9601..=9608).for_each(|id| expect(id, 8 << 20));
+    (9602..=9613).for_each(|id| expect(id, 8 << 20));
     let growth = daemon.peak_memory_bytes() - at_rest;
-    assert!(growth < (16 + 4 * 8) * MIB, "it grew by {} MiB", growth / MIB);
+    assert!(growth < 4 * 2 * 8 * MIB, "large rows made it grow by {} MiB", growth / MIB);
 }
 
 /// A daemon that has taken its position, and a transaction after it that must spill.
@@ -64,7 +70,7 @@ fn a_missing_buffer_directory() {
     let directory = folder.path().join("spill");
     let mut daemon = before_a_large_transaction(&server);
     daemon.set(&[&format!("--buffer_directory={}", directory.display())]);
-    daemon.spawn().expect_error(&["buffer_directory", directory.to_str().unwrap()]);
+    daemon.spawn().expect_error(&["buffer_directory", "No such file or directory"]);
 
     std::fs::create_dir(&directory).unwrap();
     daemon.start().expect_every_row();

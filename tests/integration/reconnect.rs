@@ -103,14 +103,11 @@ fn outlasts_silence(daemon: &mut Daemon, proxy: &Proxy) {
 fn heartbeats_keep_an_idle_link(flavor: Flavor) {
     let server = Server::shared(flavor, &[]);
     server.create_table();
-    let proxy = Proxy::to(server.port);
-    let mut daemon = reading_through(&proxy, &server);
-    daemon.set(&QUICK_TIMEOUTS).start().settle();
-    let connections = proxy.connection_count();
+    let mut daemon = Daemon::started(&server, &QUICK_TIMEOUTS);
     // The last checkpoint comes within a second. Then the binlog is still for longer than the timeout.
     std::thread::sleep(Duration::from_secs(5));
     daemon.expect_every_row();
-    assert_eq!(proxy.connection_count(), connections);
+    assert!(!daemon.log().contains("retrying"));
 }
 
 fn the_source_drops_a_reader_whose_consumer_is_blocked(shape: Shape) {
