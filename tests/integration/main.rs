@@ -21,7 +21,6 @@
 //! ```
 
 #[macro_use]
-#[allow(dead_code, unused_imports, unused_macros)]
 mod support;
 
 mod binlog_files;

@@ -14,7 +14,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use tempfile::TempDir;
 
 use super::process::{Process, servers_tool};
-use super::{PATIENCE, Signal, free_port, scratch, wait_for};
+use super::{PATIENCE, free_port, scratch, wait_for};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
@@ -59,11 +59,6 @@ impl Kafka {
     /// Ends it with SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;
-    }
-
-    /// SIGSTOP makes it hang, and SIGCONT carry on.
-    pub fn signal(&mut self, signal: Signal) {
-        self.process.as_mut().expect("the broker runs").signal(signal);
     }
 
     pub fn address(&self) -> String {

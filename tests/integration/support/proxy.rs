@@ -65,12 +65,6 @@ impl Proxy {
         state.stalled_below = state.links.len();
     }
 
-    /// Lets stalled connections carry on, with nothing lost.
-    pub fn resume(&self) {
-        self.shared.state().stalled_below = 0;
-        self.shared.changed.notify_all();
-    }
-
     /// How many connections it has forwarded.
     pub fn connection_count(&self) -> usize {
         self.shared.state().links.len()
