@@ -25,15 +25,15 @@ mod support;
 
 mod binlog_files;
 mod cases;
-mod drift;
 mod ddl_capture;
 mod ddl_generator;
 mod ddl_oracle;
 mod ddl_storm;
+mod drift;
 mod failover;
 mod filter;
-mod kafka;
 mod history;
+mod kafka;
 mod lease;
 mod login;
 mod memory;
