@@ -171,7 +171,9 @@ impl Steadier {
             false => it[0].to_owned(),
         });
         let line = mariadb_gtid.replace_all(&line, r#""gtid":"$1-N""#);
-        time.replace(&line, |it: &Captures| format!(r#""ts":{},"#, if &it[1] == CLOCK { CLOCK } else { "0" })).into()
+        // DDL messages give the fixed clock in milliseconds.
+        time.replace(&line, |it: &Captures| if it[1].starts_with(CLOCK) { &it[0] } else { r#""ts":0,"# }.to_owned())
+            .into()
     }
 
     fn rank(&mut self, key: &str, id: &str) -> usize {
