@@ -16,6 +16,9 @@ use crate::stage::plan::Plan;
 use crate::stage::{Emit, Refusal, RowBatch, StageError};
 use crate::transaction::{HeldEvent, Transaction, XaStep};
 
+/// Even the smallest row makes a message of a hundred bytes, and a stop must wait for a whole batch of them.
+const ROW_OVERHEAD_BYTES: usize = 40;
+
 pub(super) struct Pass<'a> {
     pub transaction: &'a Transaction,
     pub settings: &'a Settings,
@@ -162,7 +165,7 @@ impl<'a> Pass<'a> {
             has_commit: false,
         };
         self.outbox.make_room(self.transaction, first_row, self.emit)?;
-        let size_bytes = span.content.len();
+        let size_bytes = span.content.len() + span.row_count as usize * ROW_OVERHEAD_BYTES;
         self.outbox.push(self.transaction, Item::Rows(span), size_bytes);
         Ok(())
     }
