@@ -112,10 +112,15 @@ impl Generator {
             }
             // A `?` in a label that the server prints leaves the table unknown.
             12..14 if table.columns.iter().any(|column| column.full_type.contains('?')) => self.create_table(),
-            12..14 => format!("CREATE TABLE {new} {} SELECT * FROM {old}", self.maybe_charset(" ")),
+            12..14 => format!("CREATE TABLE {new} {} SELECT * FROM {old} LIMIT 0", self.maybe_charset(" ")),
             14..19 => format!("DROP TABLE{}~{old}", self.maybe(&format!(" IF EXISTS {new},"))),
             19..21 => format!("RENAME TABLE{} {old} TO {new}", self.mariadb(" IF EXISTS")),
-            21..24 => format!("RENAME TABLE {old} TO spare,~{new} TO {old}, spare TO {new}"),
+            21 => format!("RENAME TABLE {new} TO {}", self.any_table_name()),
+            22..24 => {
+                let (database, name) = self.rng.choice(tables.keys()).unwrap();
+                let other = self.table_name(database, name);
+                format!("RENAME TABLE {old} TO spare,~{other} TO {old}, spare TO {other}")
+            }
             24 => format!("CREATE{} VIEW {new} AS SELECT 1", self.maybe(" OR REPLACE SQL SECURITY INVOKER")),
             25 => format!("DROP {} IF EXISTS {new}", self.pick(&["VIEW", "VIEW", "SEQUENCE"])),
             26 => format!("CREATE UNIQUE INDEX i{} ON {old} ({})", self.rng.u8(..), self.old_column(table)),

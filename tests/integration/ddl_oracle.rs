@@ -37,33 +37,30 @@ fn rows(connection: &mut Connection, query: &str) -> Vec<Vec<String>> {
 pub fn tables(connection: &mut Connection) -> Tables {
     let is_mariadb = connection.version().flavor == Flavor::MariaDb;
     let mut tables = Tables::new();
-    for database in DATABASES {
-        let mut select = |fields: &str, view: &str, rest: &str| {
-            let column = if view == "check_constraints" { "constraint_schema" } else { "table_schema" };
-            let query = format!(
-                "SELECT table_name, {fields} FROM information_schema.{view} WHERE {column} = '{database}' {rest}"
-            );
-            rows(connection, &query).into_iter().map(|mut row| ((database.to_owned(), row.remove(0)), row))
-        };
-        for (name, row) in select("table_collation", "tables", "AND table_type NOT IN ('VIEW', 'SEQUENCE')") {
-            tables.entry(name).or_default().charset = row[0].split('_').next().unwrap().to_owned();
-        }
-        let fields = "column_name, data_type, column_type, IFNULL(character_set_name, 'binary'), generation_expression";
-        for (name, row) in select(fields, "columns", "ORDER BY ordinal_position") {
-            let [column, kind, full_type, charset, expression] = row.try_into().unwrap();
-            let kind = kind.replace("geomcollection", "geometrycollection");
-            let column = Column { name: column, kind, full_type, charset, is_generated: !expression.is_empty() };
-            tables.entry(name).and_modify(|table| table.columns.push(column));
-        }
-        for (name, mut row) in select("column_name", "statistics", "AND index_name = 'PRIMARY' ORDER BY seq_in_index") {
-            tables.get_mut(&name).unwrap().key.push(row.remove(0));
-        }
-        let checks = is_mariadb.then(|| select("check_clause", "check_constraints", "AND level = 'Column'"));
-        for (name, row) in checks.into_iter().flatten() {
-            for column in &mut tables.get_mut(&name).unwrap().columns {
-                if column.kind == "longtext" && row[0] == format!("json_valid({})", quote_name(&column.name)) {
-                    column.kind = "json".into();
-                }
+    let mut select = |fields: &str, view: &str, rest: &str| {
+        let database = if view == "check_constraints" { "constraint_schema" } else { "table_schema" };
+        let source = format!("information_schema.{view} WHERE {database} IN ('{}')", DATABASES.join("','"));
+        let rows = rows(connection, &format!("SELECT {database}, table_name, {fields} FROM {source} {rest}"));
+        rows.into_iter().map(|mut row| ((row.remove(0), row.remove(0)), row))
+    };
+    for (name, row) in select("table_collation", "tables", "AND table_type NOT IN ('VIEW', 'SEQUENCE')") {
+        tables.entry(name).or_default().charset = row[0].split('_').next().unwrap().to_owned();
+    }
+    let fields = "column_name, data_type, column_type, IFNULL(character_set_name, 'binary'), generation_expression";
+    for (name, row) in select(fields, "columns", "ORDER BY ordinal_position") {
+        let [column, kind, full_type, charset, expression] = row.try_into().unwrap();
+        let kind = kind.replace("geomcollection", "geometrycollection");
+        let column = Column { name: column, kind, full_type, charset, is_generated: !expression.is_empty() };
+        tables.entry(name).and_modify(|table| table.columns.push(column));
+    }
+    for (name, mut row) in select("column_name", "statistics", "AND index_name = 'PRIMARY' ORDER BY seq_in_index") {
+        tables.get_mut(&name).unwrap().key.push(row.remove(0));
+    }
+    let checks = is_mariadb.then(|| select("check_clause", "check_constraints", "AND level = 'Column'"));
+    for (name, row) in checks.into_iter().flatten() {
+        for column in &mut tables.get_mut(&name).unwrap().columns {
+            if column.kind == "longtext" && row[0] == format!("json_valid({})", quote_name(&column.name)) {
+                column.kind = "json".into();
             }
         }
     }

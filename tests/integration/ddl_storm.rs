@@ -39,7 +39,9 @@ fn every_statement_is_followed(flavor: Flavor) {
             storm.step();
         }
         daemon.start().settle().stop();
-        assert!(!daemon.log().contains("as its table map describes it"), "full metadata had to correct a table");
+        let log = daemon.log();
+        let correction = log.lines().find(|line| line.contains("as its table map describes it"));
+        assert_eq!(correction, None, "a table map had to correct a table");
         storm.check_capture();
     }
     let messages = daemon.messages();

@@ -156,7 +156,7 @@ fn convert(parser: &mut Parser<'_>, clauses: &mut Clauses) -> Result<()> {
         clauses.charset = None;
     }
     let mut choice = None;
-    while table::charset_option(parser, &mut choice)? {}
+    table::charset_option(parser, &mut choice)?;
     clauses.convert_to = Some(match choice.ok_or(Fault::Expected("a charset"))? {
         CharsetChoice::Inherited if !parser.session.is_mariadb() => {
             CharsetChoice::OfDatabase(parser.session.database.to_owned())

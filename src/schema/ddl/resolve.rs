@@ -188,6 +188,7 @@ impl Resolver<'_> {
         let labels = definition.labels.iter().map(|label| label_text(label, charset.map(|named| named.charset)));
         column.labels = labels.collect::<Option<_>>().ok_or_else(|| Fault::LabelsNeedCharset(column.name.clone()))?;
         if let Some(named) = charset {
+            let old = old.filter(|_| column.length.is_none());
             self.give_charset(&mut column, named, definition.blob_length, old);
         }
         if self.clauses.printed_by_server && column.may_have_lost_label_characters() {

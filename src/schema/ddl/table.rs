@@ -112,7 +112,7 @@ pub fn charset_option(parser: &mut Parser<'_>, choice: &mut Option<CharsetChoice
         choice.get_or_insert(CharsetChoice::Kept);
     } else if is_charset && !is_default {
         *choice = Some(CharsetChoice::Named(NamedCharset::from_name(&name).ok_or(Fault::UnknownCharset(name))?));
-    } else if !matches!(choice, Some(CharsetChoice::Named(_))) {
+    } else if is_default || !matches!(choice, Some(CharsetChoice::Named(_))) {
         let of_collation = || NamedCharset::from_collation_name(&name).ok_or(Fault::UnknownCharset(name.clone()));
         *choice = Some(if is_default { CharsetChoice::Inherited } else { CharsetChoice::Named(of_collation()?) });
     }
