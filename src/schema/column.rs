@@ -199,10 +199,11 @@ impl Column {
         self.row_id = (self.kind == ColumnType::BigInt && self.unsigned).then_some(visibility);
     }
 
-    /// Gives the column a charset. As on the server, a text type with the binary charset becomes its binary twin.
+    /// Gives the column a charset. As on the server, a text type with the binary charset becomes its binary twin,
+    /// and MariaDB's JSON a LONGBLOB.
     pub fn set_charset(&mut self, named: NamedCharset) {
         if named.charset == Charset::Binary {
-            self.kind = self.kind.as_binary();
+            self.kind = if self.kind == ColumnType::Json { ColumnType::LongBlob } else { self.kind.as_binary() };
         }
         self.charset = Some(named.charset);
         self.charset_spelling = named.spelling;

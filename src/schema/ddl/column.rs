@@ -130,7 +130,8 @@ fn data_type(parser: &mut Parser<'_>, name: String) -> Result<Definition> {
         (ColumnType::Char | ColumnType::VarChar, &[length]) => {
             column.length = Some(length.try_into().unwrap_or(u32::MAX))
         }
-        (ColumnType::Text, &[length @ (1..)]) => definition.blob_length = Some(length),
+        (ColumnType::Text, [0]) if parser.session.is_mariadb() || parser.session.server_version < 80000 => {}
+        (ColumnType::Text, &[length]) => definition.blob_length = Some(length),
         (_, &[digits @ ..=6]) if kind.has_fraction() => column.fraction_digits = digits as u8,
         _ => {}
     }

@@ -39,7 +39,6 @@ pub fn apply(old: &Table, clauses: &Clauses, server: ServerVersion, schema: &Sch
         CharsetChoice::Inherited => schema.database(&old.name.database)?.charset.clone(),
         CharsetChoice::OfDatabase(name) => schema.database(name)?.charset.clone(),
     };
-
     let forced_charset =
         clauses.convert_to.as_ref().map(|choice| choose(choice).ok_or(Fault::ConversionNeedsCharset)).transpose()?;
     let default_charset = clauses.charset.as_ref().or(clauses.convert_to.as_ref()).map_or(old.charset.clone(), choose);
@@ -270,7 +269,12 @@ fn label_text(label: &Label, charset: Option<Charset>) -> Option<String> {
     let text = match (label.charset, charset) {
         (_, Some(Charset::Binary)) => return Some(Charset::Binary.decode(&label.bytes).into()),
         (Some(client), Some(charset)) => charset.decode(&charset.encode(&client.decode(&label.bytes))).into_owned(),
-        (Some(charset), None) | (None, Some(charset)) => charset.decode(&label.bytes).into_owned(),
+        (Some(client), None) => client.decode(&label.bytes).into_owned(),
+        // Leading zeros make up whole characters of a wide charset.
+        (None, Some(charset)) => {
+            let zeros = label.bytes.len().next_multiple_of(charset.encode(" ").len()) - label.bytes.len();
+            charset.decode(&[&vec![0; zeros], &label.bytes[..]].concat()).into_owned()
+        }
         (None, None) => return None,
     };
     Some(text.trim_end_matches(' ').to_owned())
