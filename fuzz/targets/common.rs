@@ -1,0 +1,46 @@
+//! Whatever goes in, the stages give an error or valid JSON.
+
+#[path = "../../tests/made_up/mod.rs"]
+pub mod made_up;
+
+use std::sync::Arc;
+
+use heaviside::binlog::EventRun;
+use heaviside::stage::decode::Settings;
+use heaviside::stage::encode::{self, Addressing, KeyFormat, Output, PartitionBy};
+
+pub fn assert_json(text: &[u8]) {
+    let text = str::from_utf8(text).expect("output is UTF-8");
+    serde_json::from_str::<serde::de::IgnoredAny>(text).unwrap_or_else(|error| panic!("{error}: {text}"));
+}
+
+/// Runs all stages with most options on.
+#[allow(dead_code, reason = "not every target runs the stages")]
+pub fn run_stages(runs: Vec<EventRun>) {
+    let output = Output {
+        binlog_position: true,
+        gtid_position: true,
+        primary_keys: true,
+        row_query: true,
+        ddl: true,
+        truncate: true,
+        ..Output::default()
+    };
+    let addressing = Addressing {
+        topic: "t".parse().unwrap(),
+        ddl_topic: "t".parse().unwrap(),
+        dead_letter_topic: "t".parse().ok(),
+        key_format: KeyFormat::Hash,
+        hash: Default::default(),
+        partition_by: PartitionBy::PrimaryKey,
+        partition_columns: Vec::new(),
+    };
+    let encode = Arc::new(encode::Settings { output, addressing: Some(addressing) });
+    let settings = Settings { rules: "exclude: *.*.k = 7".parse().unwrap(), encode, ..Settings::default() };
+    let _ = made_up::Stages::new(&settings).feed(runs, |piece| {
+        for message in piece.messages.messages {
+            assert_json(&piece.messages.lines[message.value]);
+            assert_json(&piece.messages.extras[message.dead_letter]);
+        }
+    });
+}
