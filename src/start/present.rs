@@ -37,7 +37,8 @@ pub fn capture_present(source: &mut Source<'_>, store: Option<&mut Store>) -> Re
             statements.iter().for_each(|(statement, _)| drop(schema.follow(statement)));
             break;
         }
-        if round % 100 == 1 {
+        // A scan from the start of a file mostly finds DDL that is long past, so one more round is no news.
+        if round % 100 == 2 {
             info!("DDL ran while the tables were captured, so the {} that it touched are captured again", tables.len());
         }
         wait_for_ddl(&mut server, &tables)?;
