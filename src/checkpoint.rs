@@ -17,6 +17,9 @@ pub struct Checkpoint {
     /// A transaction after the boundary that is partly sent.
     pub inside: Option<Inside>,
     pub schema_id: u64,
+    /// The `output_sequence` of the first binlog row after the boundary. It is even.
+    #[serde(default)]
+    pub sequence: u64,
     /// In GTID mode, everything up to each origin's last transaction that gave a message or changed the schema. A new
     /// source may lack the others.
     pub consequential: GtidSet,
@@ -24,6 +27,16 @@ pub struct Checkpoint {
     pub heartbeat: Option<SeenHeartbeat>,
     /// Definitions that were captured ahead of the boundary, in binlog order.
     pub deferred: Arc<[DeferredEdits]>,
+}
+
+/// Binlog rows are numbered in steps of two, which leaves the odd numbers to copied rows.
+pub const SEQUENCE_STEP: u64 = 2;
+
+impl Checkpoint {
+    /// The number of the first binlog row that is not sent.
+    pub fn next_sequence(&self) -> u64 {
+        self.sequence + SEQUENCE_STEP * self.inside.as_ref().map_or(0, |inside| inside.rows_done)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,6 +20,7 @@ pub fn run_stages(runs: Vec<EventRun>) {
     let output = Output {
         binlog_position: true,
         gtid_position: true,
+        sequence: true,
         primary_keys: true,
         row_query: true,
         ddl: true,
@@ -28,12 +29,14 @@ pub fn run_stages(runs: Vec<EventRun>) {
     };
     let addressing = Addressing {
         topic: "t".parse().unwrap(),
-        ddl_topic: "t".parse().unwrap(),
+        routes: Default::default(),
+        ddl_topic: None,
         dead_letter_topic: "t".parse().ok(),
         key_format: KeyFormat::Hash,
         hash: Default::default(),
         partition_by: PartitionBy::PrimaryKey,
         partition_columns: Vec::new(),
+        tombstones: false,
     };
     let encode = Arc::new(encode::Settings { output, addressing: Some(addressing) });
     let settings = Settings { rules: "exclude: *.*.k = 7".parse().unwrap(), encode, ..Settings::default() };

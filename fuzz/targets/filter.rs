@@ -2,9 +2,13 @@
 
 #![no_main]
 
-use heaviside::stage::rules::{ColumnPatterns, Rules};
+use heaviside::schema::TableName;
+use heaviside::stage::rules::{ColumnPatterns, Masks, Routes, Rules};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = text.parse::<Rules>().map(|rules| rules.verdict("d", "t")).map_err(|error| error.to_string());
-    let _ = text.parse::<ColumnPatterns>().map(|patterns| patterns.matches("id")).map_err(|error| error.to_string());
+    let table = TableName::new("d", "t");
+    let _ = text.parse::<ColumnPatterns>().map(|it| it.matches(&table, "id")).map_err(|error| error.to_string());
+    let _ = text.parse::<Masks<()>>().map(|it| it.find(&table, "id").is_some()).map_err(|error| error.to_string());
+    let _ = text.parse::<Routes>().map(|it| it.find(&table).is_some()).map_err(|error| error.to_string());
 });

@@ -39,8 +39,6 @@ pub(super) const INACTIVE: &[Inactive] = &[
     Inactive::new(Note, "metrics_jvm", "there is no JVM"),
     Inactive::new(Note, "jgroups_config", "a lease in the state database stands in for JGroups"),
     Inactive::new(Note, "binlog_event_queue_size", "buffer_memory_usage bounds the queues"),
-    Inactive::new(Refusal, "javascript", "this version runs no scripts; filter and exclude_columns can drop data"),
-    Inactive::new(Refusal, "encrypt", "this version cannot encrypt messages, and would send them in clear"),
     Inactive::new(Refusal, "ha", "this version has no such mode; without it, a second process waits for the lease"),
     Inactive::new(
         Refusal,
@@ -64,7 +62,6 @@ pub(super) const INACTIVE: &[Inactive] = &[
         "the names now begin with producer_partition",
     ),
     Inactive::new(Warning, "daemon", "this version stays in the foreground"),
-    Inactive::new(Warning, "secret_key", "this version cannot encrypt messages"),
     Inactive::new(Warning, "raft_member_id", "this version has no ha mode"),
     Inactive::new(Warning, "bootstrapper", "this version serves no bootstrap requests"),
     Inactive::new(Warning, "producer_ack_timeout", "this version waits for acknowledgements without limit"),

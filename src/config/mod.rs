@@ -7,6 +7,7 @@ mod declaration;
 mod endpoints;
 mod help;
 mod inactive;
+mod messages;
 mod names;
 pub mod option;
 mod options;

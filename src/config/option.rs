@@ -121,11 +121,31 @@ declare! {
     "Filtering" {
         /// Which rows to send, such as `exclude: *.*, include: shop./^order/`. The last rule that matches wins.
         FILTER: Option<String> = "filter", shown_as("RULES"), protective;
-        /// Columns to leave out of every table's messages: names and `/regexes/`, with commas between.
+        /// Columns to leave out, with commas between: `column` for every table, or `database.table.column`. Each part
+        /// is a name, a `/regex/` or `*`.
         EXCLUDE_COLUMNS: Option<String> = "exclude_columns", shown_as("LIST"), protective;
+        /// Columns whose values are replaced, such as `shop.users.email=hash, pin=null, card='****'`.
+        MASK_COLUMNS: Option<String> = "mask_columns", shown_as("RULES"), protective;
+        /// The key of the mask `hash`, which is HMAC-SHA-256.
+        MASK_KEY: Option<Secret> = "mask_key";
+        /// `data` encrypts a row's `data` and `old`, and `all` its whole message.
+        ENCRYPT: String = "encrypt", shown_as("SCOPE"), default("none"), protective;
+        /// The AES key for `encrypt`: 16, 24 or 32 bytes of text.
+        SECRET_KEY: Option<Secret> = "secret_key";
+    }
+
+    "Scripts" {
+        /// A JavaScript file whose `process_row` and `process_ddl` may change or suppress each message.
+        JAVASCRIPT: Option<PathBuf> = "javascript", protective;
+        /// How long one call of the script may take.
+        JAVASCRIPT_TIMEOUT: Duration = "javascript_timeout", default("10s");
+        /// How much memory the script may hold, in MiB.
+        JAVASCRIPT_MEMORY_MIB: NonZeroUsize = "javascript_memory_mib", default("256");
     }
 
     "Output" {
+        /// `maxwell`, or `arrays` for RuleGo's names with rows as arrays of values.
+        OUTPUT_FORMAT: String = "output_format", shown_as("FORMAT"), default("maxwell");
         /// Add `xid`, `xoffset` and `commit`.
         OUTPUT_COMMIT_INFO: bool = "output_commit_info", default("true");
         /// Add `xoffset`, the row's number in its transaction.
@@ -142,6 +162,8 @@ declare! {
         OUTPUT_THREAD_ID: bool = "output_thread_id", default("false");
         /// Add `schema_id`, which changes when a table definition does.
         OUTPUT_SCHEMA_ID: bool = "output_schema_id", default("false");
+        /// Add `sequence`, a number that is higher for each newer state of a row.
+        OUTPUT_SEQUENCE: bool = "output_sequence", default("false");
         /// Add `query`, the statement that made the change, if the server logs it.
         OUTPUT_ROW_QUERY: bool = "output_row_query", default("false");
         /// Cut `query` to this length. 0 means no limit.
@@ -154,6 +176,8 @@ declare! {
         OUTPUT_PUSH_TIMESTAMP: bool = "output_push_timestamp", default("false");
         /// Send zero dates such as `0000-00-00` as null.
         OUTPUT_NULL_ZERODATES: bool = "output_null_zerodates", default("false");
+        /// The zone that TIMESTAMP values are printed in: a name such as `Europe/Oslo`, or an offset such as `+08:00`.
+        OUTPUT_TIME_ZONE: String = "output_time_zone", shown_as("ZONE"), default("UTC");
         /// `underscore_to_camelcase` renames columns and keys: `user_id` becomes `userId`.
         OUTPUT_NAMING_STRATEGY: Option<String> = "output_naming_strategy", shown_as("NAME");
         /// Send a message for each change to a database or table definition.
@@ -167,6 +191,8 @@ declare! {
         PRODUCER: String = "producer", shown_as("NAME"), default("stdout");
         /// The file that the `file` producer appends to.
         OUTPUT_FILE: Option<PathBuf> = "output_file";
+        /// Sends tables to topics of their own, such as `shop.orders=orders, shop./^log_/=logs`. The first match wins.
+        ROUTE: Option<String> = "route", shown_as("RULES");
         /// What picks a row's partition: `database`, `table`, `primary_key`, `transaction_id`, `thread_id`, `column`
         /// or `random`.
         PRODUCER_PARTITION_BY: String = "producer_partition_by", shown_as("MODE"), default("database");
@@ -184,7 +210,7 @@ declare! {
         KAFKA_BOOTSTRAP_SERVERS: Option<String> = "kafka.bootstrap.servers", shown_as("HOST:PORT,...");
         /// The topic for rows. `%{database}`, `%{table}` and `%{type}` are replaced.
         KAFKA_TOPIC: String = "kafka_topic", shown_as("TEMPLATE"), default("maxwell");
-        /// The topic for DDL messages, if not `kafka_topic`.
+        /// The topic for DDL messages, if not that of the table's rows.
         DDL_KAFKA_TOPIC: Option<String> = "ddl_kafka_topic", shown_as("TEMPLATE");
         /// The topic that gets a row's key when its message is too large. Without it, such a row stops the daemon.
         DEAD_LETTER_TOPIC: Option<String> = "dead_letter_topic", shown_as("TEMPLATE");
@@ -192,6 +218,8 @@ declare! {
         KAFKA_KEY_FORMAT: String = "kafka_key_format", shown_as("FORMAT"), default("hash");
         /// The hash that picks partitions: `default` (Java's string hash) or `murmur3`.
         KAFKA_PARTITION_HASH: String = "kafka_partition_hash", shown_as("HASH"), default("default");
+        /// Follow a delete, and a change of key, by a record with the old key and no value, for compacted topics.
+        KAFKA_TOMBSTONES: bool = "kafka_tombstones", default("false");
     }
 
     "Memory and threads" {

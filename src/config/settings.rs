@@ -1,23 +1,22 @@
 //! Gives each module its own settings.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::endpoints::{Endpoints, endpoints};
+use super::messages::{encode_settings, script};
 use super::option::*;
 use super::{ConfigError, Options, producer_settings};
 use crate::binlog::FilePosition;
 use crate::daemon::{RunSettings, StreamSettings};
 use crate::pipeline::{self, Budget, ThreadSettings};
 use crate::stage::decode;
-use crate::stage::encode::{self, Addressing, Output};
 use crate::start::{self, Request, StartFrom};
 use crate::{state, transaction};
 
 pub fn run_settings(options: &Options) -> Result<RunSettings, ConfigError> {
     let producer = producer_settings(options)?;
-    let addressing = producer.is_keyed().then(|| addressing(options)).transpose()?;
-    let encode = Arc::new(encode::Settings { output: output(options)?, addressing });
+    let encode = Arc::new(encode_settings(options, producer.is_keyed())?);
+    let script = script(options, &encode)?;
     let budget: Budget = options.parse(&BUFFER_MEMORY_USAGE)?;
     let spill_directory = match options.get(&BUFFER_DIRECTORY)? {
         Some(directory) => match tempfile::tempfile_in(&directory) {
@@ -32,13 +31,14 @@ pub fn run_settings(options: &Options) -> Result<RunSettings, ConfigError> {
         client_id: options.get(&CLIENT_ID)?,
         skipped_transactions: options.parse_list(&SKIP_TRANSACTION)?,
         expects_whole_files: options.is_set(&BINLOG_FILE),
+        feeds_script: script.is_some(),
         encode: encode.clone(),
     };
     let threads = ThreadSettings { threads: options.get(&THREADS)?, pins: options.get(&PIN_THREADS)? };
     Ok(RunSettings {
         transaction: transaction::Settings { memory_bytes_max: budget.transaction_bytes(), spill_directory },
         decode: Arc::new(decode),
-        pipeline: pipeline::Settings { budget, threads, encode },
+        pipeline: pipeline::Settings { budget, threads, script, encode },
         producer,
     })
 }
@@ -118,55 +118,4 @@ fn replica_server_id(options: &Options, state: &state::Settings, replay: bool) -
         Some(id) => Ok(id),
         None => Ok(crc32fast::hash(format!("{}\0{}", state.database, state.client_id).as_bytes()) | 1 << 31),
     }
-}
-
-fn output(options: &Options) -> Result<Output, ConfigError> {
-    let camel_case = match options.get(&OUTPUT_NAMING_STRATEGY)? {
-        Some(name) if name.eq_ignore_ascii_case("underscore_to_camelcase") => true,
-        Some(name) if !name.eq_ignore_ascii_case("none") => {
-            return Err(options.invalid(&OUTPUT_NAMING_STRATEGY, "expected underscore_to_camelcase or none"));
-        }
-        _ => false,
-    };
-    let clock: fn() -> _ = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Ok(Output {
-        commit_info: options.get(&OUTPUT_COMMIT_INFO)?,
-        xoffset: options.get(&OUTPUT_XOFFSET)?,
-        nulls: options.get(&OUTPUT_NULLS)?,
-        null_zerodates: options.get(&OUTPUT_NULL_ZERODATES)?,
-        binlog_position: options.get(&OUTPUT_BINLOG_POSITION)?,
-        gtid_position: options.get(&OUTPUT_GTID_POSITION)?,
-        server_id: options.get(&OUTPUT_SERVER_ID)?,
-        thread_id: options.get(&OUTPUT_THREAD_ID)?,
-        schema_id: options.get(&OUTPUT_SCHEMA_ID)?,
-        primary_keys: options.get(&OUTPUT_PRIMARY_KEYS)?,
-        primary_key_columns: options.get(&OUTPUT_PRIMARY_KEY_COLUMNS)?,
-        row_query: options.get(&OUTPUT_ROW_QUERY)?,
-        row_query_length_max: Some(options.get(&ROW_QUERY_MAX_LENGTH)?).filter(|&length| length > 0),
-        push_clock: options.get(&OUTPUT_PUSH_TIMESTAMP)?.then_some(clock),
-        ddl: options.get(&OUTPUT_DDL)?,
-        truncate: options.get(&OUTPUT_TRUNCATE)?,
-        camel_case,
-        excluded_columns: options.parse_optional(&EXCLUDE_COLUMNS)?.unwrap_or_default(),
-    })
-}
-
-fn addressing(options: &Options) -> Result<Addressing, ConfigError> {
-    let (partition_by, partition_columns) = if options.get(&PRODUCER_PARTITION_BY)?.eq_ignore_ascii_case("column") {
-        let needs = "column needs producer_partition_columns and producer_partition_by_fallback";
-        let columns = options.get(&PRODUCER_PARTITION_COLUMNS)?;
-        let fallback = options.parse_optional(&PRODUCER_PARTITION_BY_FALLBACK)?.filter(|_| !columns.is_empty());
-        (fallback.ok_or_else(|| options.invalid(&PRODUCER_PARTITION_BY, needs))?, columns)
-    } else {
-        (options.parse(&PRODUCER_PARTITION_BY)?, Vec::new())
-    };
-    Ok(Addressing {
-        topic: options.parse(&KAFKA_TOPIC)?,
-        ddl_topic: options.parse_optional(&DDL_KAFKA_TOPIC)?.map_or_else(|| options.parse(&KAFKA_TOPIC), Ok)?,
-        dead_letter_topic: options.parse_optional(&DEAD_LETTER_TOPIC)?,
-        key_format: options.parse(&KAFKA_KEY_FORMAT)?,
-        hash: options.parse(&KAFKA_PARTITION_HASH)?,
-        partition_by,
-        partition_columns,
-    })
 }

@@ -141,8 +141,8 @@ fn what_could_expose_data_is_never_ignored() {
         "exclude-column=pin",
         "include_dbs=shop",
         "filter=exclude: d.t,\n  exclude: d.u",
-        "javascript=mask.js",
-        "encrypt=data",
+        "javascrip=mask.js",
+        "encript=data",
         "custom_producer.factory=a.B",
     ] {
         assert!(error("", line).contains(", line "), "{line}");

@@ -132,7 +132,7 @@ impl<'a> Stream<'a> {
             from: boundary.position.clone(),
             server_id: Some(settings.replica_server_id),
             heartbeat: settings.heartbeat_interval,
-            wants_statement_text: run.pipeline.encode.output.row_query,
+            wants_statement_text: run.decode.wants_statement_text(),
         };
         let dump = Dump::start(source.connection, &request)?;
         let decoder = Decoder::new(run.decode.clone(), assembler, standing.checkpoint.clone(), standing.schema.clone());

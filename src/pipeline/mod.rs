@@ -30,12 +30,15 @@ use crate::source::{EventSource, SourceError};
 use crate::stage::decode::Decoder;
 use crate::stage::encode::{self, Encoder};
 use crate::stage::filter::Filter;
+use crate::stage::script::Script;
 use crate::stage::{RowBatch, StageError};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub budget: Budget,
     pub threads: ThreadSettings,
+    /// It outlives a run, and so does its `state`.
+    pub script: Option<Arc<Script>>,
     pub encode: Arc<encode::Settings>,
 }
 
@@ -82,7 +85,8 @@ impl Run {
             0 => crew.detach_if(shape.threads > 1, "encode", crew.fuse(new_encoder(), delivery)),
             count => crew.fan_out(std::iter::repeat_with(new_encoder).take(count), delivery),
         };
-        let filter = crew.detach_if(shape.has_filter_thread, "filter", crew.fuse(Filter::default(), encode));
+        let filter = crew.fuse(Filter::new(settings.script.clone()), encode);
+        let filter = crew.detach_if(shape.has_filter_thread, "filter", filter);
         let rows = link::charge(Pool::new(budget.decoded_bytes(shape.encoders)), RowBatch::size_bytes, filter);
         let decode = crew.detach_if(shape.has_decode_thread, "decode", crew.fuse(decoder, rows));
         let events = link::charge(Pool::new(budget.input_bytes()), |run: &EventRun| run.bytes.len(), decode);

@@ -19,7 +19,7 @@ pub struct MessageBatch {
 /// One message of a destination that has topics and keys.
 #[derive(Clone, Debug)]
 pub struct Message {
-    /// In [`MessageBatch::lines`], without the line feed.
+    /// In [`MessageBatch::lines`], without the line feed. Empty for a tombstone, whose value is null.
     pub value: Range<usize>,
     /// In [`MessageBatch::extras`].
     pub key: Range<usize>,
@@ -28,6 +28,12 @@ pub struct Message {
     /// An index into [`MessageBatch::routes`].
     pub route: u32,
     pub placement: Placement,
+}
+
+impl Message {
+    pub fn into_tombstone(self) -> Self {
+        Self { value: 0..0, dead_letter: 0..0, ..self }
+    }
 }
 
 /// Which of its topic's partitions a message goes to. The partition stage leaves only `Partition`.
@@ -41,6 +47,7 @@ pub enum Placement {
 /// Where the messages of one table and type go.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Route {
+    /// The topic, or what stands for one at this destination: a key, a subject or a URL.
     pub topic: String,
     pub dead_letter_topic: Option<String>,
     /// `database.table`, for errors.

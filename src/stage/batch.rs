@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::plan::Plan;
 use super::{Refusal, StageError};
 use crate::binlog::{BinlogError, Cell, FilePosition, Gtid, RowShape, RowsKind, TransactionId};
-use crate::checkpoint::Progress;
+use crate::checkpoint::{Progress, SEQUENCE_STEP};
 use crate::schema::{Change, TableName};
 
 #[derive(Debug)]
@@ -34,10 +34,7 @@ pub(super) enum Item {
     Transaction(TransactionInfo),
     Rows(RowSpan),
     Ddl(Box<Ddl>),
-    Truncate {
-        name: Box<TableName>,
-        timestamp: u32,
-    },
+    Truncate(Box<Truncate>),
 }
 
 #[derive(Debug)]
@@ -64,12 +61,45 @@ impl TransactionInfo {
     }
 }
 
+/// What a row message says has happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum MessageType {
+    Insert,
+    Update,
+    Delete,
+}
+
+impl MessageType {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 3] = [Self::Insert, Self::Update, Self::Delete];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Update => "update",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+impl From<RowsKind> for MessageType {
+    fn from(kind: RowsKind) -> Self {
+        match kind {
+            RowsKind::Insert => Self::Insert,
+            RowsKind::Update => Self::Update,
+            RowsKind::Delete => Self::Delete,
+        }
+    }
+}
+
 /// Rows that follow each other in one event. They stay as the server wrote them until they are encoded.
 #[derive(Clone, Debug)]
 pub(super) struct RowSpan {
     pub plan: Arc<Plan>,
+    /// Says how many images a row has.
     pub kind: RowsKind,
-    /// These updates end the life of system-versioned rows, and are sent as deletes.
+    pub message_type: MessageType,
+    /// These updates end the life of system-versioned rows, so only their before images count.
     pub closes_rows: bool,
     /// The whole event's bitmaps and rows.
     pub content: Bytes,
@@ -78,8 +108,12 @@ pub(super) struct RowSpan {
     pub row_count: u32,
     /// How many binlog rows of the transaction come before the first.
     pub first_row: u64,
+    /// The first row's `output_sequence`.
+    pub first_sequence: u64,
     pub timestamp: u32,
     pub offset: u64,
+    /// As the event's header has it, which may be 0.
+    pub end_offset: u32,
     pub schema_id: u64,
     pub statement: Option<Bytes>,
     /// Set by the filter, like `has_commit`.
@@ -89,27 +123,51 @@ pub(super) struct RowSpan {
 }
 
 impl RowSpan {
+    pub fn sequence(&self, index: u32) -> u64 {
+        self.first_sequence + SEQUENCE_STEP * u64::from(index)
+    }
+
+    /// The span of only the row numbered `index`, which lies at `bytes`.
+    pub fn row(&self, index: u32, bytes: Range<usize>) -> Self {
+        let (first_row, first_sequence) = (self.first_row + u64::from(index), self.sequence(index));
+        Self { rows: bytes, row_count: 1, first_row, first_sequence, ..self.clone() }
+    }
+
+    /// Takes in the row that follows, up to `end`.
+    pub fn extend_to(&mut self, end: usize) {
+        (self.rows.end, self.row_count) = (end, self.row_count + 1);
+    }
+
     pub fn reader(&self) -> RowReader<'_> {
         let shape = self.plan.layout.row_shape(self.kind, &self.content);
-        RowReader { plan: &self.plan, shape, rest: &self.content[self.rows.clone()] }
+        RowReader { span: self, shape, rest: &self.content[self.rows.clone()] }
     }
 }
 
 pub(super) struct RowReader<'a> {
-    plan: &'a Plan,
+    span: &'a RowSpan,
     shape: RowShape<'a>,
-    pub rest: &'a [u8],
+    rest: &'a [u8],
 }
 
 impl<'a> RowReader<'a> {
+    /// Where the next row is in the span's `content`.
+    pub fn offset(&self) -> usize {
+        self.span.rows.end - self.rest.len()
+    }
+
     #[inline]
     pub fn read(&mut self, row: &mut Row<'a>) -> Result<(), BinlogError> {
-        let layout = &self.plan.layout;
+        let layout = &self.span.plan.layout;
         row.before.clear();
         if self.shape.second.is_some() {
             layout.read(self.shape.first, &mut self.rest, &mut row.before)?;
         }
-        layout.read(self.shape.second.unwrap_or(self.shape.first), &mut self.rest, &mut row.cells)
+        layout.read(self.shape.second.unwrap_or(self.shape.first), &mut self.rest, &mut row.cells)?;
+        if self.span.closes_rows {
+            row.forget_after_image();
+        }
+        Ok(())
     }
 }
 
@@ -146,4 +204,14 @@ pub(super) struct Ddl {
     pub timestamp: u32,
     pub offset: u64,
     pub schema_id: u64,
+    /// The members that a script has added, each behind a comma.
+    pub attributes: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub(super) struct Truncate {
+    pub name: TableName,
+    pub timestamp: u32,
+    pub offset: u64,
+    pub sequence: u64,
 }

@@ -1,8 +1,11 @@
-//! Drops rows by their values, numbers those that are left, and marks the last of each transaction.
+//! Drops rows by their values, runs the script, numbers those that are left, and marks the last of each transaction.
 
-use super::batch::{Item, Row, RowBatch, RowSpan, TransactionInfo};
+use std::sync::Arc;
+
+use super::batch::{Item, MessageType, Row, RowBatch, RowSpan, TransactionInfo};
 use super::plan::Field;
 use super::rules::{ValueRule, Verdict};
+use super::script::Script;
 use super::{Emit, Stage, StageError};
 use crate::binlog::{Cell, RowsKind};
 
@@ -76,6 +79,7 @@ fn is_current(row_end: Cell<'_>) -> bool {
 
 #[derive(Debug, Default)]
 pub struct Filter {
+    script: Option<Arc<Script>>,
     next_xoffset: u64,
     /// The last rows so far of a transaction that goes on. Whether they are its last of all is not known yet.
     held: Option<RowSpan>,
@@ -122,12 +126,22 @@ impl Stage for Filter {
         for item in batch.items {
             match item {
                 Item::Transaction(info) => self.enter(info, &mut kept),
-                Item::Rows(span) if span.plan.rules.is_some() => self.sift(&span, &mut kept).map_err(|cause| {
+                Item::Rows(span) if span.plan.rules.is_none() && self.script.is_none() => self.keep(span, &mut kept),
+                Item::Rows(span) => self.examine(&span, &mut kept).map_err(|cause| {
                     kept.transaction().refuse(span.offset, format_args!("in {}, {cause}", span.plan.name))
                 })?,
-                Item::Rows(span) => self.keep(span, &mut kept),
-                other => kept.items.push(other),
+                Item::Ddl(mut ddl) => {
+                    let transaction = kept.transaction();
+                    let is_sent = self.script.as_ref().map_or(Ok(true), |it| it.process_ddl(&mut ddl, transaction));
+                    if is_sent.map_err(|cause| transaction.refuse(ddl.offset, cause))? {
+                        kept.items.push(Item::Ddl(ddl));
+                    }
+                }
+                truncate @ Item::Truncate(_) => kept.items.push(truncate),
             }
+        }
+        if let Some(script) = &self.script {
+            script.process_heartbeat(&batch.progress.checkpoint).map_err(StageError::Script)?;
         }
         match batch.progress.checkpoint.inside.as_mut().filter(|_| batch.is_cut) {
             Some(inside) => {
@@ -143,6 +157,10 @@ impl Stage for Filter {
 }
 
 impl Filter {
+    pub fn new(script: Option<Arc<Script>>) -> Self {
+        Self { script, ..Self::default() }
+    }
+
     fn enter(&mut self, info: TransactionInfo, kept: &mut Kept) {
         kept.mark_commit();
         self.next_xoffset = info.first_xoffset.unwrap_or(self.next_xoffset);
@@ -159,32 +177,45 @@ impl Filter {
         kept.push_span(span);
     }
 
-    /// Splits `span` into runs of rows that share a fate, and keeps those that are sent.
-    fn sift(&mut self, span: &RowSpan, kept: &mut Kept) -> Result<(), String> {
-        let rules = span.plan.rules.as_ref().expect("only spans with rules are sifted");
+    fn examine(&mut self, span: &RowSpan, kept: &mut Kept) -> Result<(), String> {
+        match &span.plan.rules {
+            Some(rules) => self.sift(span, rules, kept),
+            None => self.offer(span.clone(), kept),
+        }
+    }
+
+    /// Keeps what the script leaves of `span`.
+    fn offer(&mut self, span: RowSpan, kept: &mut Kept) -> Result<(), String> {
+        match self.script.as_ref().filter(|_| !span.plan.is_of_requests) {
+            Some(script) => {
+                script.process_rows(&span, kept.transaction())?.into_iter().for_each(|it| self.keep(it, kept))
+            }
+            None => self.keep(span, kept),
+        }
+        Ok(())
+    }
+
+    /// Splits `span` into runs of rows that share a fate, and offers those that are sent.
+    fn sift(&mut self, span: &RowSpan, rules: &RowRules, kept: &mut Kept) -> Result<(), String> {
         let (mut reader, mut row) = (span.reader(), Row::default());
         let mut run: Option<(Fate, RowSpan)> = None;
         for index in 0..span.row_count {
-            let start = span.rows.end - reader.rest.len();
+            let start = reader.offset();
             reader.read(&mut row).map_err(|error| error.to_string())?;
-            let end = span.rows.end - reader.rest.len();
             let fate = rules.fate(span.kind, &mut row, &mut self.text)?;
             if let Some((_, ended)) = run.take_if(|(run_fate, _)| *run_fate != fate) {
-                self.keep(ended, kept);
+                self.offer(ended, kept)?;
             }
-            match &mut run {
-                Some((_, run)) => (run.rows.end, run.row_count) = (end, run.row_count + 1),
-                None if fate == Fate::Dropped => {}
-                None => {
-                    let (first_row, closes_rows) = (span.first_row + u64::from(index), fate == Fate::SentAsDelete);
-                    run = Some((
-                        fate,
-                        RowSpan { rows: start..end, row_count: 1, first_row, closes_rows, ..span.clone() },
-                    ));
+            let first = || span.row(index, start..reader.offset());
+            match (&mut run, fate) {
+                (Some((_, run)), _) => run.extend_to(reader.offset()),
+                (None, Fate::Dropped) => {}
+                (None, Fate::Sent) => run = Some((fate, first())),
+                (None, Fate::SentAsDelete) => {
+                    run = Some((fate, RowSpan { message_type: MessageType::Delete, closes_rows: true, ..first() }));
                 }
             }
         }
-        run.into_iter().for_each(|(_, ended)| self.keep(ended, kept));
-        Ok(())
+        run.map_or(Ok(()), |(_, ended)| self.offer(ended, kept))
     }
 }

@@ -8,6 +8,7 @@ pub mod filter;
 pub mod partition;
 mod plan;
 pub mod rules;
+pub mod script;
 pub mod shape;
 
 pub use batch::RowBatch;
@@ -38,6 +39,9 @@ pub enum StageError {
     Transaction(#[from] TransactionError),
     #[error(transparent)]
     Refused(Box<Refusal>),
+    /// A fault of the script that belongs to no transaction.
+    #[error("{0}")]
+    Script(String),
     /// The pipeline may still find its rows further back in the binlog.
     #[error(
         "the XA transaction {id} commits at {at}, but the binlog at hand does not have its XA PREPARE, which holds its \

@@ -2,20 +2,38 @@
 
 use super::encode::{self, RowFormat};
 use super::filter::RowRules;
-use super::rules::Verdict;
+use super::rules::{Mask, Verdict};
 use super::shape::Shape;
-use crate::binlog::{Cell, ImageLayout};
-use crate::schema::{Column, TableName};
-use crate::value::{Codec, ValueError};
+use crate::binlog::{Cell, ImageLayout, Storage};
+use crate::schema::{Column, ColumnType, TableName};
+use crate::value::{Codec, HashKey, ValueError};
 
 /// Built once for each version of a captured table.
 #[derive(Debug)]
 pub(super) struct Plan {
     pub name: TableName,
+    /// It is our table of bootstrap requests, of which only inserts are sent, and which scripts do not see.
+    pub is_of_requests: bool,
+    pub storages: Vec<Storage>,
     pub layout: ImageLayout,
+    pub contents: Contents,
     /// `None` if every row is sent.
     pub rules: Option<RowRules>,
     pub format: RowFormat,
+}
+
+/// What messages are made of, before any column is hidden. All but `data` and `key` come from a script.
+#[derive(Debug, Default)]
+pub(super) struct Contents {
+    pub data: Vec<Field>,
+    pub key: Vec<Field>,
+    /// What `old` holds, where that is not found by comparing the images.
+    pub old: Option<Vec<Field>>,
+    /// More members of the message itself.
+    pub attributes: Vec<Field>,
+    pub topic: Option<String>,
+    /// Its text alone picks the partition.
+    pub partition: Option<Field>,
 }
 
 /// A column, with where to find its values and how to print them.
@@ -25,7 +43,15 @@ pub(super) struct Field {
     /// Its place in the table map.
     pub slot: usize,
     pub codec: Codec,
-    zero_date_is_null: bool,
+    nulled: Nulled,
+}
+
+/// The values that are printed as null.
+#[derive(Clone, Copy, Debug)]
+enum Nulled {
+    Nothing,
+    ZeroDates,
+    All,
 }
 
 impl Plan {
@@ -35,29 +61,53 @@ impl Plan {
         for (slot, place) in shape.slots.iter().enumerate() {
             let Some(index) = place.column else { continue };
             let column @ Column { name, .. } = &table.columns[index];
-            let codec = Codec::new(place.storage, column)
+            let mut codec = Codec::new(place.storage, column)
                 .map_err(|error| format!("cannot read the column `{name}` of {}: {error}", table.name))?;
-            let zero_date_is_null = settings.output.null_zerodates;
-            fields[index] = Some(Field { name: name.as_str().into(), slot, codec, zero_date_is_null });
+            if let Some(zone) = settings.output.time_zone.as_ref().filter(|_| column.kind == ColumnType::Timestamp) {
+                codec = codec.in_zone(zone);
+            }
+            let nulled = if settings.output.null_zerodates { Nulled::ZeroDates } else { Nulled::Nothing };
+            fields[index] = Some(Field { name: name.as_str().into(), slot, codec, nulled });
         }
         let key: Vec<Field> = table.primary_key.iter().filter_map(|&index| fields[index].clone()).collect();
-        let fields: Vec<Field> = fields.into_iter().flatten().collect();
-        let storages: Vec<_> = shape.slots.iter().map(|place| place.storage).collect();
-        Ok(Self {
-            name: table.name.clone(),
-            layout: ImageLayout::new(&storages),
-            rules: RowRules::new(verdict, &fields, shape.row_end),
-            format: RowFormat::new(&table.name, &fields, &key, settings)?,
-        })
+        let data: Vec<Field> = fields.into_iter().flatten().collect();
+        let rules = RowRules::new(verdict, &data, shape.row_end);
+        let storages = shape.slots.iter().map(|place| place.storage).collect();
+        Ok(Self { rules, ..Self::of(&table.name, storages, Contents { data, key, ..Contents::default() }, settings)? })
+    }
+
+    /// A plan that sends every row.
+    pub fn of(
+        name: &TableName,
+        storages: Vec<Storage>,
+        contents: Contents,
+        settings: &encode::Settings,
+    ) -> Result<Self, String> {
+        let (layout, format) = (ImageLayout::new(&storages), RowFormat::new(name, &contents, settings)?);
+        Ok(Self { name: name.clone(), is_of_requests: false, storages, layout, contents, rules: None, format })
     }
 }
 
 impl Field {
+    /// A field whose values are JSON text.
+    pub fn verbatim(name: &str, slot: usize) -> Self {
+        Self { name: name.into(), slot, codec: Codec::verbatim(), nulled: Nulled::Nothing }
+    }
+
+    pub fn masked(self, mask: &Mask<HashKey>) -> Self {
+        match mask {
+            Mask::Null => Self { nulled: Nulled::All, ..self },
+            Mask::Text(text) => Self { codec: Codec::replacing(text), ..self },
+            Mask::Hash(key) => Self { codec: self.codec.hashed(key), ..self },
+        }
+    }
+
     /// The bytes of `cell`, unless it is printed as null or not at all.
     #[inline]
     pub fn bytes<'a>(&self, cell: Cell<'a>) -> Option<&'a [u8]> {
-        match cell {
-            Cell::Value(bytes) if !(self.zero_date_is_null && self.codec.is_zero_date(bytes)) => Some(bytes),
+        match (cell, self.nulled) {
+            (Cell::Value(bytes), Nulled::Nothing) => Some(bytes),
+            (Cell::Value(bytes), Nulled::ZeroDates) if !self.codec.is_zero_date(bytes) => Some(bytes),
             _ => None,
         }
     }

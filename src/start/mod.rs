@@ -9,6 +9,7 @@ mod prepared;
 mod present;
 mod recovery;
 mod resume;
+mod sequence;
 mod source;
 
 pub use past::{Scope, recapture};

@@ -9,7 +9,7 @@ use tracing::info;
 
 use super::past::schema_at;
 use super::source::break_if;
-use super::{Source, StartError, capture_present};
+use super::{Source, StartError, capture_present, sequence};
 use crate::binlog::{FilePosition, GtidSet, Position};
 use crate::checkpoint::{Checkpoint, DeferredEdits};
 use crate::state::{Reader, Standing, Store};
@@ -51,7 +51,24 @@ pub struct Request {
     pub init_position: Option<FilePosition>,
 }
 
+/// A replay has no `store`. Where it chooses its own place it numbers rows from 0, so that they never outrank those of
+/// the live daemon.
 pub fn begin(
+    request: &Request,
+    stored: Option<Standing>,
+    source: &mut Source<'_>,
+    store: Option<&mut Store>,
+) -> Result<Standing, StartError> {
+    let reached = stored.as_ref().map_or(0, |stored| stored.checkpoint.next_sequence());
+    let counts_anew = store.is_some() && (stored.is_none() || request.init_position.is_some());
+    let mut standing = choose(request, stored, source, store)?;
+    if counts_anew {
+        sequence::raise(&mut standing, reached);
+    }
+    Ok(standing)
+}
+
+fn choose(
     request: &Request,
     stored: Option<Standing>,
     source: &mut Source<'_>,

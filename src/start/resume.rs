@@ -2,7 +2,7 @@
 
 use tracing::info;
 
-use super::{Source, StartError, failover, recovery};
+use super::{Source, StartError, failover, recovery, sequence};
 use crate::binlog::FilePosition;
 use crate::state::{Standing, Store};
 
@@ -12,6 +12,16 @@ pub fn check_resumable(
     source: &mut Source<'_>,
     store: Option<&mut Store>,
 ) -> Result<(), StartError> {
+    let reached = standing.checkpoint.next_sequence();
+    let counts_anew = store.is_some() && standing.source != source.identity;
+    move_to(source, standing, store)?;
+    if counts_anew {
+        sequence::raise(standing, reached);
+    }
+    Ok(())
+}
+
+fn move_to(source: &mut Source<'_>, standing: &mut Standing, store: Option<&mut Store>) -> Result<(), StartError> {
     let (settings, is_same_server) = (source.settings, standing.source == source.identity);
     let position = &mut standing.checkpoint.boundary.position;
     if settings.gtid_mode && position.gtids.is_some() {

@@ -1,5 +1,6 @@
 //! Chooses how a column is printed, once, and then prints its values.
 
+use jiff::tz::TimeZone;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
@@ -10,7 +11,7 @@ use super::escape::{Style, write_quoted};
 use super::float::{write_double, write_float};
 use super::labels::Labels;
 use super::temporal::{Date, DateTime, FRACTION_DIGITS_MAX, Time};
-use super::{ValueError, compressed, geometry, inet, json};
+use super::{HashKey, ValueError, compressed, geometry, inet, json, write_string};
 use crate::binlog::{Storage, Width};
 use crate::charset::{Charset, Decoder};
 use crate::schema::{Column, ColumnType};
@@ -24,6 +25,14 @@ const WRONG_LENGTH: ValueError = ValueError::Malformed("value of this type's len
 #[derive(Clone, Debug)]
 pub struct Codec(Kind);
 
+/// The values that a script cannot take as they are printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Decimal,
+    Json,
+    Other,
+}
+
 /// The commonest types stand alone, so that their code is inlined into the loop over a row.
 #[derive(Clone, Debug)]
 #[rustfmt::skip]
@@ -34,6 +43,8 @@ enum Kind {
     Fixed { len: u8, kind: Fixed },
     Variable(Variable),
     Compressed(Box<Codec>),
+    Replaced(Box<str>),
+    Hashed(Box<(Codec, HashKey)>),
 }
 
 /// Types whose values all have one length. Their readers rely on it.
@@ -47,6 +58,7 @@ enum Fixed {
     Date,
     Time { digits: u8, read: fn(&[u8], u8) -> Time },
     DateTime { digits: u8, read: fn(&[u8], u8) -> DateTime },
+    Zoned { digits: u8, read: fn(&[u8], u8) -> DateTime, zone: TimeZone },
     Enum(Labels),
     Set(Labels),
 }
@@ -64,6 +76,8 @@ enum Variable {
     Uuid,
     Inet4,
     Inet6,
+    /// JSON text that is printed as it is.
+    Verbatim,
 }
 
 impl Codec {
@@ -89,6 +103,36 @@ impl Codec {
         })
     }
 
+    /// For values that are JSON text already.
+    pub fn verbatim() -> Self {
+        Self(Kind::Variable(Variable::Verbatim))
+    }
+
+    /// Prints `text` for every value.
+    pub fn replacing(text: &str) -> Self {
+        Self(Kind::Replaced(text.into()))
+    }
+
+    /// Prints the keyed hash of each value's [text](Self::write_text).
+    pub fn hashed(self, key: &HashKey) -> Self {
+        Self(Kind::Hashed(Box::new((self, key.clone()))))
+    }
+
+    /// For a TIMESTAMP. Keys and texts stay in UTC, where no hour comes twice.
+    pub fn in_zone(self, zone: &TimeZone) -> Self {
+        let Kind::Fixed { len, kind: Fixed::DateTime { digits, read } } = self.0 else { return self };
+        Self(Kind::Fixed { len, kind: Fixed::Zoned { digits, read, zone: zone.clone() } })
+    }
+
+    pub fn family(&self) -> Family {
+        match &self.0 {
+            Kind::Fixed { kind: Fixed::Decimal(_), .. } => Family::Decimal,
+            Kind::Variable(Variable::BinaryJson | Variable::TextJson(_)) => Family::Json,
+            Kind::Compressed(plain) => plain.family(),
+            _ => Family::Other,
+        }
+    }
+
     /// Appends the value as JSON.
     #[inline]
     pub fn write(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), ValueError> {
@@ -99,6 +143,8 @@ impl Codec {
             Kind::Fixed { len, kind } => kind.write(exactly(*len, bytes)?, out)?,
             Kind::Variable(kind) => kind.write(bytes, out)?,
             Kind::Compressed(plain) => plain.write_inflated(bytes, Self::write, out)?,
+            Kind::Replaced(text) => write_string(text, out),
+            Kind::Hashed(hashed) => hashed.0.write_hashed(bytes, &hashed.1, out)?,
         }
         Ok(())
     }
@@ -107,6 +153,9 @@ impl Codec {
     pub fn write_key(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), ValueError> {
         match self.0 {
             Kind::Variable(Variable::PaddedBytes { .. }) => Variable::Bytes.write(without_padding(bytes), out),
+            Kind::Fixed { len, kind: Fixed::Zoned { digits, read, .. } } => {
+                Fixed::DateTime { digits, read }.write(exactly(len, bytes)?, out)
+            }
             _ => self.write(bytes, out),
         }
     }
@@ -125,6 +174,12 @@ impl Codec {
             }
             Kind::Variable(Variable::BinaryJson | Variable::TextJson(_)) => self.write(bytes, out)?,
             Kind::Compressed(plain) => plain.write_inflated(bytes, Self::write_text, out)?,
+            Kind::Replaced(text) => out.extend_from_slice(text.as_bytes()),
+            Kind::Variable(Variable::Verbatim) if bytes.starts_with(b"\"") => {
+                let text: String =
+                    simd_json::from_slice(&mut bytes.to_vec()).map_err(|_| ValueError::Malformed("JSON string"))?;
+                out.extend_from_slice(text.as_bytes());
+            }
             // The strings of the other types need no escapes.
             _ => {
                 let start = out.len();
@@ -143,9 +198,18 @@ impl Codec {
         match self.0 {
             Kind::Fixed { len, .. } if bytes.len() != usize::from(len) => false,
             Kind::Fixed { kind: Fixed::Date, .. } => Date::read(bytes).is_zero(),
-            Kind::Fixed { kind: Fixed::DateTime { digits, read }, .. } => read(bytes, digits).is_zero(),
+            Kind::Fixed { kind: Fixed::DateTime { digits, read } | Fixed::Zoned { digits, read, .. }, .. } => {
+                read(bytes, digits).is_zero()
+            }
+            Kind::Hashed(ref hashed) => hashed.0.is_zero_date(bytes),
             _ => false,
         }
+    }
+
+    #[inline(never)]
+    fn write_hashed(&self, bytes: &[u8], key: &HashKey, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        let start = out.len();
+        self.write_text(bytes, out).map(|()| key.replace(start, out))
     }
 
     #[inline(never)]
@@ -195,6 +259,9 @@ impl Fixed {
             Self::Date => quoted(out, |out| Date::read(bytes).write(out))?,
             Self::Time { digits, read } => quoted(out, |out| read(bytes, digits).write(digits, out))?,
             Self::DateTime { digits, read } => quoted(out, |out| read(bytes, digits).write(digits, out))?,
+            Self::Zoned { digits, read, ref zone } => {
+                quoted(out, |out| read(bytes, digits).in_zone(zone).write(digits, out))?;
+            }
             Self::Enum(ref labels) => labels.write_enum(little_endian(bytes), out)?,
             Self::Set(ref labels) => labels.write_set(little_endian(bytes), out)?,
         }
@@ -213,6 +280,7 @@ impl Variable {
             Self::BinaryJson => json::write_binary(bytes, out)?,
             Self::TextJson(charset) => json::write_text(&charset.decode(bytes), out),
             Self::Geometry => quoted(out, |out| geometry::write_wkt(bytes, out))?,
+            Self::Verbatim => out.extend_from_slice(bytes),
             Self::Vector => write_vector(bytes, out)?,
             Self::Uuid => {
                 let mut text = [0; Hyphenated::LENGTH];

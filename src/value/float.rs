@@ -11,7 +11,7 @@ pub(super) fn write_float(number: f32, out: &mut Vec<u8>) {
     write_like_java(number, number.is_subnormal(), out);
 }
 
-pub(super) fn write_double(number: f64, out: &mut Vec<u8>) {
+pub fn write_double(number: f64, out: &mut Vec<u8>) {
     write_like_java(number, number.is_subnormal(), out);
 }
 

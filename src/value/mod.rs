@@ -14,14 +14,17 @@ mod geometry;
 mod inet;
 mod json;
 mod labels;
+mod mask;
 mod temporal;
 #[cfg(test)]
 mod tests;
 
-pub use codec::Codec;
+pub use codec::{Codec, Family};
 pub use error::ValueError;
 pub use escape::{write_ddl_string, write_string};
+pub use float::write_double;
 pub use json::apply_json_diffs;
+pub use mask::HashKey;
 
 /// How deep JSON and geometry collections may nest. MySQL's own limit for JSON is 100.
 const NESTING_MAX: usize = 256;

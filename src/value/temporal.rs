@@ -3,6 +3,9 @@
 //! Dates are printed field by field and never pass through a calendar, since the servers keep `2023-02-31` and
 //! `2024-00-00`.
 
+use jiff::civil;
+use jiff::tz::{Offset, TimeZone};
+
 use super::ValueError;
 use super::bytes::{big_endian, little_endian, signed_little_endian};
 use super::digits::{POWERS_OF_TEN, pair, write_unsigned};
@@ -187,6 +190,18 @@ impl DateTime {
         }
         let date = Date::from_days_since_1970((seconds / 86_400) as u32);
         Self { date, time: Time::from_seconds(seconds % 86_400, micros) }
+    }
+
+    /// From UTC. The zero date is no point in time, and stays.
+    pub(super) fn in_zone(self, zone: &TimeZone) -> Self {
+        let Self { date: Date { year, month, day }, time: Time { hour, minute, second, micros, .. } } = self;
+        let utc = civil::DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0);
+        let Ok(instant) = utc.and_then(|utc| Offset::UTC.to_timestamp(utc)) else { return self };
+        let local = zone.to_datetime(instant);
+        let [month, day, hour, minute, second] =
+            [local.month(), local.day(), local.hour(), local.minute(), local.second()].map(|field| field as u64);
+        let date = Date { year: local.year() as u64, month, day };
+        Self { date, time: Time { is_negative: false, hour, minute, second, micros } }
     }
 
     pub(super) fn is_zero(self) -> bool {

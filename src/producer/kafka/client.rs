@@ -160,12 +160,13 @@ pub(super) fn creation_failure(error: KafkaError) -> Failure {
     Failure::new(Kind::Permanent, format!("the kafka.* settings do not work: {cause}"))
 }
 
+/// An empty `value` becomes null, which is what compaction takes for a tombstone.
 fn native_message(key: &[u8], value: &[u8], flight_id: usize) -> rd_kafka_message_t {
     rd_kafka_message_t {
         err: NO_ERROR,
         rkt: ptr::null_mut(),
         partition: ANY_PARTITION,
-        payload: value.as_ptr().cast_mut().cast(),
+        payload: if value.is_empty() { ptr::null_mut() } else { value.as_ptr().cast_mut().cast() },
         len: value.len(),
         key: key.as_ptr().cast_mut().cast(),
         key_len: key.len(),

@@ -34,7 +34,15 @@ pub struct Settings {
     /// For files that a user hands us, a transaction with no end means that the file was cut. A server's own may
     /// hold one from a crash.
     pub expects_whole_files: bool,
+    /// A script sees DDL and statements that are not printed.
+    pub feeds_script: bool,
     pub encode: Arc<encode::Settings>,
+}
+
+impl Settings {
+    pub fn wants_statement_text(&self) -> bool {
+        self.encode.output.row_query || self.feeds_script
+    }
 }
 
 pub struct Decoder {

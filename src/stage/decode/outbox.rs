@@ -1,7 +1,7 @@
 //! Collects items into batches, and keeps the checkpoint that goes with each.
 
 use crate::binlog::Gtid;
-use crate::checkpoint::{Checkpoint, Inside, Progress, Revision, SeenHeartbeat};
+use crate::checkpoint::{Checkpoint, Inside, Progress, Revision, SEQUENCE_STEP, SeenHeartbeat};
 use crate::schema::Edit;
 use crate::stage::batch::{Item, RowBatch, TransactionInfo};
 use crate::stage::{Emit, Halted};
@@ -49,6 +49,16 @@ impl Outbox {
     /// With the statements so far of the transaction being read.
     pub fn schema_id(&self) -> u64 {
         self.checkpoint.schema_id + self.open_edits.len() as u64
+    }
+
+    /// The number of a row of the transaction being read.
+    pub fn sequence(&self, row: u64) -> u64 {
+        self.checkpoint.sequence + SEQUENCE_STEP * row
+    }
+
+    /// For when that transaction has been read to its end.
+    pub fn note_rows(&mut self, count: u64) {
+        self.checkpoint.sequence = self.sequence(count);
     }
 
     pub fn note_news(&mut self) {

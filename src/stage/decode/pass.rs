@@ -18,6 +18,8 @@ use crate::transaction::{HeldEvent, Transaction, XaStep};
 
 /// Even the smallest row makes a message of a hundred bytes, and a stop must wait for a whole batch of them.
 const ROW_OVERHEAD_BYTES: usize = 40;
+/// A skipped transaction's rows are not counted, but a batch of them may have been sent beyond the checkpoint.
+const SKIPPED_ROWS: u64 = 1 << 20;
 
 pub(super) struct Pass<'a> {
     pub transaction: &'a Transaction,
@@ -27,7 +29,7 @@ pub(super) struct Pass<'a> {
     emit: Emit<'a, RowBatch>,
     /// Named by `skip_transaction`. Its DDL is still followed.
     pub is_skipped: bool,
-    next_row: u64,
+    pub next_row: u64,
     /// How many rows an earlier run has sent.
     rows_done: u64,
     statement: Option<Bytes>,
@@ -58,7 +60,9 @@ impl<'a> Pass<'a> {
             self.outbox.note_news();
         }
         self.tables.forget_ids();
-        transaction.events.try_for_each(|event| self.take(event))
+        transaction.events.try_for_each(|event| self.take(event))?;
+        self.outbox.note_rows(if self.is_skipped { self.rows_done + SKIPPED_ROWS } else { self.next_row });
+        Ok(())
     }
 
     #[inline]
@@ -70,7 +74,7 @@ impl<'a> Pass<'a> {
             EventKind::Rows(kind) => self.take_rows(event, kind),
             EventKind::StatementText => {
                 let text = event.body.slice_ref(parse_statement_text(&event.as_event()));
-                self.statement = self.settings.encode.output.row_query.then_some(text);
+                self.statement = self.settings.wants_statement_text().then_some(text);
                 Ok(())
             }
             EventKind::Incident => Err(self.refuse(event, "the server reports that it failed to log some changes")),
@@ -87,7 +91,7 @@ impl<'a> Pass<'a> {
         if let Some(edit) = healed {
             self.outbox.note_edits(vec![edit]);
         }
-        // The statement may spell out the very values that `exclude_columns` hides.
+        // The statement may spell out the very values that are excluded or masked.
         if self.statement.is_some() && self.tables.last_hides_columns() {
             self.statement = None;
         }
@@ -98,10 +102,10 @@ impl<'a> Pass<'a> {
         let rows = RowsEvent::parse(&event.as_event(), kind).map_err(|error| self.refuse(event, error))?;
         let count = |layout: Option<&ImageLayout>| layout.and_then(|layout| count_rows(layout, kind, &rows).ok());
         let (layout, is_news) = match self.tables.mapped(rows.table_id) {
-            Some(Treatment::Publish { plan, inserts_only }) if kind == RowsKind::Insert || !inserts_only => {
+            Some(Treatment::Publish(plan)) if kind == RowsKind::Insert || !plan.is_of_requests => {
                 return self.publish(event, kind, rows, plan.clone());
             }
-            Some(Treatment::Publish { plan, .. }) => (Some(&plan.layout), false),
+            Some(Treatment::Publish(plan)) => (Some(&plan.layout), false),
             Some(Treatment::Exclude(layout)) => (layout.as_ref(), true),
             Some(Treatment::State { layout, is_own_heartbeats }) => {
                 let heartbeat = layout.as_ref().filter(|_| *is_own_heartbeats);
@@ -154,11 +158,14 @@ impl<'a> Pass<'a> {
             },
             plan,
             kind,
+            message_type: kind.into(),
             closes_rows: false,
             row_count: row_count - skipped,
             first_row,
+            first_sequence: self.outbox.sequence(first_row),
             timestamp: event.header.timestamp,
             offset: event.offset,
+            end_offset: event.header.end_offset,
             schema_id: self.outbox.schema_id(),
             statement: self.statement.clone(),
             first_xoffset: 0,

@@ -10,7 +10,7 @@ use crate::charset::Charset;
 use crate::schema::ddl::{self, Session, Statement};
 use crate::schema::{Change, Edit, Entry, Followed, TableName};
 use crate::stage::StageError;
-use crate::stage::batch::{Ddl, Item};
+use crate::stage::batch::{Ddl, Item, Truncate};
 use crate::stage::rules::Verdict;
 use crate::transaction::{HeldEvent, Transaction};
 
@@ -63,18 +63,25 @@ impl Pass<'_> {
 
     fn messages(&self, change: Change, sql: &Arc<str>, event: &HeldEvent) -> [Option<Item>; 2] {
         let (output, timestamp) = (&self.settings.encode.output, event.header.timestamp);
+        let sequence = self.outbox.sequence(self.next_row);
         let among_rows = match &change {
             Change::TableTruncate(name) if output.truncate && self.is_captured(name) => {
-                Some(Item::Truncate { name: Box::new(name.clone()), timestamp })
+                Some(Item::Truncate(Box::new(Truncate {
+                    name: name.clone(),
+                    timestamp,
+                    offset: event.offset,
+                    sequence,
+                })))
             }
             _ => None,
         };
         let is_included = |database, table| self.settings.rules.includes_ddl(database, table);
-        let is_sent = output.ddl
+        let is_sent = (output.ddl || self.settings.feeds_script)
             && is_included(change.database(), change.table().unwrap_or(""))
             && change.new_name().is_none_or(|name| is_included(&name.database, &name.table));
         let (sql, offset, schema_id) = (sql.clone(), event.offset, self.outbox.schema_id());
-        [is_sent.then(|| Item::Ddl(Box::new(Ddl { change, sql, timestamp, offset, schema_id }))), among_rows]
+        let ddl = || Box::new(Ddl { change, sql, timestamp, offset, schema_id, attributes: Vec::new() });
+        [is_sent.then(ddl).map(Item::Ddl), among_rows]
     }
 
     fn is_announced(&self, change: &Change) -> bool {

@@ -17,10 +17,7 @@ type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState
 
 /// The layouts of rows that are not sent serve only to count them.
 pub(super) enum Treatment {
-    Publish {
-        plan: Arc<Plan>,
-        inserts_only: bool,
-    },
+    Publish(Arc<Plan>),
     Exclude(Option<ImageLayout>),
     /// Ours or another daemon's.
     State {
@@ -77,7 +74,7 @@ impl Tables {
     }
 
     pub fn last_hides_columns(&self) -> bool {
-        matches!(self.mapped(self.last_id), Some(Treatment::Publish { plan, .. }) if plan.format.hides_columns)
+        matches!(self.mapped(self.last_id), Some(Treatment::Publish(plan)) if plan.format.hides_columns)
     }
 
     /// Takes a table map. Returns the edit that it has made, if the map corrects the tracked table.
@@ -126,7 +123,7 @@ impl Tables {
         } else {
             match self.plan(&name, description, server, verdict) {
                 Ok((Some(plan), healed)) => {
-                    (Treatment::Publish { plan: Arc::new(plan), inserts_only: is_request }, healed)
+                    (Treatment::Publish(Arc::new(Plan { is_of_requests: is_request, ..plan })), healed)
                 }
                 Ok((None, healed)) => (Treatment::Exclude(layout_of(description, server)), healed),
                 Err(cause) => (Treatment::Refuse(cause), None),

@@ -4,22 +4,30 @@ use std::sync::Arc;
 
 use super::format::{Member, opening};
 use super::text::{enclose, member, quoted, write_number, write_random_uuid};
-use super::{Addressing, KeyFormat, PartitionBy, type_name};
-use crate::binlog::RowsKind;
+use super::{Addressing, KeyFormat, Output, PartitionBy};
 use crate::producer::Route;
 use crate::schema::TableName;
-use crate::stage::batch::{Row, TransactionInfo};
+use crate::stage::batch::{MessageType, Row, TransactionInfo};
 use crate::stage::partition::{PartitionHash, Template};
-use crate::stage::plan::Field;
+use crate::stage::plan::{Contents, Field};
 
 /// What a dead letter says, up to the key's values, behind the message's type.
 pub(super) const DEAD_LETTER_REASON: &[u8] = b"\",\"reason\":\"RecordTooLargeException\",\"data\":";
 
 impl Addressing {
+    /// Where the rows of a table go.
+    pub(super) fn topic_of(&self, name: &TableName) -> &Template {
+        self.routes.find(name).unwrap_or(&self.topic)
+    }
+
     pub(super) fn route(&self, topic: &Template, name: &TableName, message_type: &str) -> Arc<Route> {
+        self.route_to(topic.expand(&name.database, &name.table, message_type), name)
+    }
+
+    fn route_to(&self, topic: String, name: &TableName) -> Arc<Route> {
         let TableName { database, table } = name;
         Arc::new(Route {
-            topic: topic.expand(database, table, message_type),
+            topic,
             dead_letter_topic: self.dead_letter_topic.as_ref().map(|topic| topic.expand(database, table, "")),
             origin: name.to_string(),
         })
@@ -50,44 +58,73 @@ impl KeyFormat {
 
 #[derive(Debug)]
 pub(super) struct TableAddress {
-    /// By [`RowsKind`].
-    routes: [Arc<Route>; 3],
+    /// By [`MessageType`].
+    routes: [Arc<Route>; MessageType::ALL.len()],
     key_format: KeyFormat,
     key_opening: Box<[u8]>,
     key: Vec<Member>,
-    /// The key's columns under their own names, if there are dead letters.
-    dead_letter_key: Option<Vec<Member>>,
+    dead_letter: Option<DeadLetter>,
+    /// Rows with no key have a new record key each, which nothing could bury.
+    pub has_tombstones: bool,
     hash: PartitionHash,
     table_hash: Option<i32>,
     partition_by: PartitionBy,
     partition_fields: Vec<Field>,
+    /// A script has given the text to hash, which counts even if it is empty.
+    is_partition_given: bool,
+}
+
+#[derive(Debug)]
+struct DeadLetter {
+    opening: Box<[u8]>,
+    /// The key's columns under their own names. None of them where messages are encrypted.
+    key: Vec<Member>,
 }
 
 impl TableAddress {
-    pub fn new(name: &TableName, shown: &[Field], key: &[Field], addressing: &Addressing) -> Self {
+    pub fn new(
+        name: &TableName,
+        contents: &Contents,
+        shown: &[Field],
+        key: &[Field],
+        addressing: &Addressing,
+        output: &Output,
+    ) -> Self {
         let members = |lead: &dyn Fn(&str) -> Box<[u8]>| {
             key.iter().map(|field| Member { lead: lead(&field.name), field: field.clone() }).collect()
         };
         let named = |column: &String| shown.iter().find(|field| *field.name == *column).cloned();
-        let kinds = [RowsKind::Insert, RowsKind::Update, RowsKind::Delete];
+        let topic = addressing.topic_of(name);
+        let route = |message_type: MessageType| match &contents.topic {
+            Some(given) => addressing.route_to(given.clone(), name),
+            None => addressing.route(topic, name, message_type.name()),
+        };
         Self {
-            routes: kinds.map(|kind| addressing.route(&addressing.topic, name, type_name(kind))),
+            routes: MessageType::ALL.map(route),
             key_format: addressing.key_format,
             key_opening: addressing.key_format.opening(name),
             key: members(&|column| match addressing.key_format {
                 KeyFormat::Hash => member(&format!("pk.{}", column.to_lowercase())),
                 KeyFormat::Array => quoted(",{", &column.to_lowercase(), ":"),
             }),
-            dead_letter_key: addressing.dead_letter_topic.as_ref().map(|_| members(&member)),
+            dead_letter: addressing.dead_letter_topic.as_ref().map(|_| DeadLetter {
+                opening: opening(name),
+                key: if output.encryption.is_some() { Vec::new() } else { members(&member) },
+            }),
+            has_tombstones: addressing.tombstones && !key.is_empty(),
             hash: addressing.hash,
             table_hash: addressing.table_hash(name, !key.is_empty()),
             partition_by: addressing.partition_by,
-            partition_fields: addressing.partition_columns.iter().filter_map(named).collect(),
+            partition_fields: match &contents.partition {
+                Some(given) => vec![given.clone()],
+                None => addressing.partition_columns.iter().filter_map(named).collect(),
+            },
+            is_partition_given: contents.partition.is_some(),
         }
     }
 
-    pub fn route(&self, kind: RowsKind) -> &Arc<Route> {
-        &self.routes[kind as usize]
+    pub fn route(&self, message_type: MessageType) -> &Arc<Route> {
+        &self.routes[message_type as usize]
     }
 
     pub fn write_key(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
@@ -119,15 +156,9 @@ impl TableAddress {
     }
 
     /// Writes nothing without a dead letter topic.
-    pub fn write_dead_letter(
-        &self,
-        opening: &[u8],
-        kind: RowsKind,
-        row: &Row<'_>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), String> {
-        let Some(key) = &self.dead_letter_key else { return Ok(()) };
-        for part in [opening, b",\"type\":\"", type_name(kind).as_bytes(), DEAD_LETTER_REASON] {
+    pub fn write_dead_letter(&self, message_type: MessageType, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let Some(DeadLetter { opening, key }) = &self.dead_letter else { return Ok(()) };
+        for part in [&**opening, b",\"type\":\"", message_type.name().as_bytes(), DEAD_LETTER_REASON] {
             out.extend_from_slice(part);
         }
         let start = out.len();
@@ -141,6 +172,9 @@ impl TableAddress {
     pub fn hash(&self, row: &Row<'_>, transaction: &TransactionInfo, text: &mut Vec<u8>) -> Result<i32, String> {
         text.clear();
         write_values(&self.partition_fields, row, text)?;
+        if self.is_partition_given {
+            return Ok(self.hash.hash(text));
+        }
         if text.is_empty() {
             if let Some(hash) = self.table_hash {
                 return Ok(hash);

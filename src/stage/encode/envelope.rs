@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::text::{member, write_gtid, write_number, write_plain, write_position};
-use super::{Output, type_name};
-use crate::binlog::RowsKind;
+use super::{Output, OutputFormat};
 use crate::stage::batch::{RowSpan, TransactionInfo};
 use crate::value::write_string;
 
-/// The rows of a span differ only in `xoffset` and `commit`, so the text around those is written once.
+pub(super) const SEQUENCE_LEAD: &[u8] = b",\"sequence\":";
+
+/// The rows of a span differ only in `xoffset`, `commit` and `sequence`, so the text around those is written once.
 #[derive(Debug)]
 pub(super) struct Envelope {
     output: Output,
@@ -36,21 +37,25 @@ impl Envelope {
         Self { output: output.clone(), leads, head: Vec::new(), tail: Vec::new() }
     }
 
-    pub fn prepare(&mut self, transaction: &TransactionInfo, span: &RowSpan, kind: RowsKind) {
+    pub fn prepare(&mut self, transaction: &TransactionInfo, span: &RowSpan) {
         let Self { output, leads, head, tail } = self;
         head.clear();
         head.extend_from_slice(&span.plan.format.opening);
-        if let Some(statement) = &span.statement {
+        if let Some(statement) = span.statement.as_ref().filter(|_| output.sends_query()) {
             head.extend_from_slice(b",\"query\":");
             write_string(shorten(&String::from_utf8_lossy(statement), output.row_query_length_max), head);
         }
-        head.extend_from_slice(b",\"type\":\"");
-        head.extend_from_slice(type_name(kind).as_bytes());
+        head.extend_from_slice(output.format.type_lead());
+        head.extend_from_slice(span.message_type.name().as_bytes());
         head.extend_from_slice(b"\",\"ts\":");
         write_number(span.timestamp, head);
         write_optional(b",\"xid\":", transaction.xid.filter(|_| output.commit_info), head);
 
         tail.clear();
+        if output.format == OutputFormat::Arrays && span.end_offset > 0 {
+            tail.extend_from_slice(b",\"logPos\":");
+            write_number(span.end_offset, tail);
+        }
         if output.binlog_position {
             write_position(&transaction.position_of(span.offset), tail);
         }
@@ -62,19 +67,22 @@ impl Envelope {
         write_optional(&leads.schema_id, output.schema_id.then_some(span.schema_id), tail);
     }
 
-    /// Appends the start of a message of the prepared span. The commit row has no `xoffset`.
+    /// Appends the start of the message for a row of `span`, which is the prepared one.
     #[inline]
-    pub fn write(&self, xoffset: Option<u64>, out: &mut Vec<u8>) {
+    pub fn write(&self, span: &RowSpan, index: u32, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.head);
         if self.output.commit_info {
-            match xoffset {
-                Some(_) => write_optional(b",\"xoffset\":", xoffset.filter(|_| self.output.xoffset), out),
-                None => out.extend_from_slice(b",\"commit\":true"),
+            if span.has_commit && index + 1 == span.row_count {
+                out.extend_from_slice(b",\"commit\":true");
+            } else {
+                let xoffset = span.first_xoffset + u64::from(index);
+                write_optional(b",\"xoffset\":", self.output.xoffset.then_some(xoffset), out);
             }
         }
         if !self.tail.is_empty() {
             out.extend_from_slice(&self.tail);
         }
+        write_optional(SEQUENCE_LEAD, self.output.sequence.then(|| span.sequence(index)), out);
         if let Some(clock) = self.output.push_clock {
             out.extend_from_slice(&self.leads.push_ts);
             write_seconds(clock(), out);

@@ -3,26 +3,37 @@
 use std::ops::Range;
 
 use super::address::TableAddress;
-use super::text::{enclose, member, quoted};
-use super::{Output, Settings};
+use super::screen::Screen;
+use super::text::{enclose, member, quoted, write_names};
+use super::{Output, OutputFormat, Settings, arrays};
 use crate::binlog::Cell;
 use crate::schema::TableName;
 use crate::stage::batch::Row;
-use crate::stage::plan::Field;
-use crate::value::write_string;
+use crate::stage::plan::{Contents, Field};
 
 /// All text that does not depend on a row, escaped once.
 #[derive(Debug)]
 pub(in crate::stage) struct RowFormat {
     /// `{"database":"d","table":"t"`
     pub(super) opening: Box<[u8]>,
+    attributes: Box<[Member]>,
     members: Box<[Member]>,
+    body: Body,
     key_values: Option<KeyValues>,
     /// The whole member `primary_key_columns`, or nothing.
     key_columns: Vec<u8>,
     writes_nulls: bool,
     pub(super) address: Option<TableAddress>,
     pub hides_columns: bool,
+}
+
+/// How `data` and `old` are written.
+#[derive(Debug)]
+enum Body {
+    Objects,
+    /// A script has chosen the members of `old`.
+    ObjectsWithOld(Box<[Member]>),
+    Arrays,
 }
 
 /// The member `primary_key`.
@@ -60,37 +71,53 @@ pub(super) fn opening(name: &TableName) -> Box<[u8]> {
 }
 
 impl RowFormat {
-    pub fn new(name: &TableName, fields: &[Field], key: &[Field], settings: &Settings) -> Result<Self, String> {
-        let output = &settings.output;
-        let is_shown = |field: &&Field| !output.excluded_columns.matches(&field.name);
-        let shown: Vec<Field> = fields.iter().filter(is_shown).cloned().collect();
-        if let Some(hidden) = key.iter().find(|field| !is_shown(field)).filter(|_| settings.addressing.is_some()) {
-            return Err(format!(
-                "exclude_columns hides `{}`, a key column of {name}, but a record's key would show it. Take it out of \
-                 exclude_columns, or exclude the table",
-                hidden.name
-            ));
-        }
-        let key_fields = || key.iter().map(|field| Some(field).filter(is_shown).cloned()).collect();
+    pub fn new(name: &TableName, contents: &Contents, settings: &Settings) -> Result<Self, String> {
+        let (output, Contents { data, key, old, attributes, .. }) = (&settings.output, contents);
+        let screen = Screen { table: name, output };
+        let shown: Vec<Field> = data.iter().filter_map(|field| screen.show(field)).collect();
+        let named = |field: Field| Member { lead: member(&output.spell(&field.name)), field };
+        let address = match &settings.addressing {
+            Some(addressing) => {
+                Some(TableAddress::new(name, contents, &shown, &screen.record_key(key)?, addressing, output))
+            }
+            None => None,
+        };
+        let (opening, members, body) = match (output.format, old) {
+            (OutputFormat::Arrays, _) => {
+                let opening = arrays::opening_with_columns(name, &shown, key, output);
+                (opening, shown.into_iter().map(|field| Member { lead: [b','].into(), field }).collect(), Body::Arrays)
+            }
+            (OutputFormat::Maxwell, old) => {
+                let body = old.as_ref().map_or(Body::Objects, |old| {
+                    let telling = old.iter().filter(|field| screen.keeps_apart(field));
+                    Body::ObjectsWithOld(telling.filter_map(|field| screen.show(field)).map(named).collect())
+                });
+                (opening(name), shown.into_iter().map(named).collect(), body)
+            }
+        };
+        let key_fields = || key.iter().map(|field| screen.show(field)).collect();
         Ok(Self {
-            opening: opening(name),
+            opening,
+            attributes: attributes
+                .iter()
+                .map(|field| Member { lead: member(&field.name), field: field.clone() })
+                .collect(),
+            members,
+            body,
             key_values: output
                 .primary_keys
                 .then(|| KeyValues { lead: member(&output.spell("primary_key")), fields: key_fields() }),
             key_columns: if output.primary_key_columns { key_columns(key, output) } else { Vec::new() },
             writes_nulls: output.nulls,
-            address: settings.addressing.as_ref().map(|addressing| TableAddress::new(name, &shown, key, addressing)),
-            hides_columns: shown.len() < fields.len(),
-            members: shown
-                .into_iter()
-                .map(|field| Member { lead: member(&output.spell(&field.name)), field })
-                .collect(),
+            address,
+            hides_columns: data.iter().any(|field| screen.hides(field)),
         })
     }
 
-    /// Appends the rest of a message, from `primary_key` on. `places` is scratch space.
+    /// Appends the members between the envelope and `data`.
     #[inline]
-    pub(super) fn write(&self, row: &Row<'_>, places: &mut Vec<Range<usize>>, out: &mut Vec<u8>) -> Result<(), String> {
+    pub(super) fn write_keys(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        self.attributes.iter().try_for_each(|member| member.write(row.cells[member.field.slot], true, out))?;
         if let Some(KeyValues { lead, fields }) = &self.key_values {
             out.extend_from_slice(lead);
             write_key_values(fields, row, out)?;
@@ -98,22 +125,42 @@ impl RowFormat {
         if !self.key_columns.is_empty() {
             out.extend_from_slice(&self.key_columns);
         }
+        Ok(())
+    }
+
+    /// Appends the rest of a message, from `data` on. `places` is scratch space.
+    #[inline]
+    pub(super) fn write_body(
+        &self,
+        row: &Row<'_>,
+        places: &mut Vec<Range<usize>>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         out.extend_from_slice(b",\"data\":");
-        if row.before.is_empty() {
-            self.write_data(row, out)?;
-        } else {
-            self.write_updated_data(row, places, out)?;
-            self.write_old(row, places, out)?;
+        match &self.body {
+            Body::Objects if row.before.is_empty() => self.write_object(&self.members, &row.cells, out)?,
+            Body::Objects => {
+                self.write_updated_data(row, places, out)?;
+                self.write_old(row, places, out)?;
+            }
+            Body::ObjectsWithOld(old) => {
+                self.write_object(&self.members, &row.cells, out)?;
+                if !old.is_empty() {
+                    out.extend_from_slice(b",\"old\":");
+                    self.write_object(old, &row.before, out)?;
+                }
+            }
+            Body::Arrays => arrays::write(&self.members, row, out)?,
         }
         out.push(b'}');
         Ok(())
     }
 
     #[inline]
-    fn write_data(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    fn write_object(&self, members: &[Member], image: &[Cell<'_>], out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        for member in &self.members {
-            match row.cells[member.field.slot] {
+        for member in members {
+            match image[member.field.slot] {
                 Cell::Absent => {}
                 cell => member.write(cell, self.writes_nulls, out)?,
             }
@@ -181,12 +228,7 @@ impl RowFormat {
 
 fn key_columns(key: &[Field], output: &Output) -> Vec<u8> {
     let mut text = member(&output.spell("primary_key_columns")).into_vec();
-    let start = text.len();
-    for field in key {
-        text.push(b',');
-        write_string(&field.name, &mut text);
-    }
-    enclose(start, *b"[]", &mut text);
+    write_names(key.iter().map(|field| &field.name), &mut text);
     text
 }
 

@@ -1,8 +1,11 @@
 //! Row bytes straight to JSON, with no allocation for a row or a value.
 
 mod address;
+mod arrays;
+mod encryption;
 mod envelope;
 mod format;
+mod screen;
 mod settings;
 mod statement;
 mod text;
@@ -10,13 +13,14 @@ mod text;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use encryption::{Encryption, Scope as EncryptionScope};
 pub(super) use format::RowFormat;
-pub use settings::{Addressing, KeyFormat, Output, PartitionBy, Settings};
+pub use settings::{Addressing, KeyFormat, Output, OutputFormat, PartitionBy, Settings};
 
+use self::address::TableAddress;
 use self::envelope::Envelope;
-use super::batch::{Item, Row, RowBatch, RowSpan, TransactionInfo};
+use super::batch::{Item, MessageType, Row, RowBatch, RowSpan, TransactionInfo};
 use super::{Emit, Stage, StageError};
-use crate::binlog::RowsKind;
 use crate::checkpoint::Progress;
 use crate::producer::{Message, MessageBatch, Placement, Route};
 
@@ -59,8 +63,9 @@ impl Stage for Encoder {
                 (Item::Ddl(ddl), Some(transaction)) => {
                     statement::write_ddl(ddl, transaction, &self.settings, &mut self.out)
                 }
-                (Item::Truncate { name, timestamp }, _) => {
-                    statement::write_truncate(name, *timestamp, &self.settings, &mut self.out);
+                (Item::Truncate(truncate), Some(transaction)) => {
+                    statement::write_truncate(truncate, &self.settings, &mut self.out)
+                        .map_err(|cause| transaction.refuse(truncate.offset, cause))?;
                 }
                 (_, None) => unreachable!("a batch starts with a transaction"),
             }
@@ -85,8 +90,7 @@ impl Encoder {
         emit: Emit<'_, Piece>,
     ) -> Result<(), StageError> {
         let refuse = |cause| transaction.refuse(span.offset, format_args!("in {}, {cause}", span.plan.name));
-        let kind = if span.closes_rows { RowsKind::Delete } else { span.kind };
-        self.envelope.prepare(transaction, span, kind);
+        self.envelope.prepare(transaction, span);
         let mut reader = span.reader();
         for index in 0..span.row_count {
             if self.out.size_bytes() >= PIECE_BYTES {
@@ -94,44 +98,78 @@ impl Encoder {
                 self.out.lines.reserve(PIECE_BYTES + SLACK_BYTES);
             }
             reader.read(row).map_err(|error| refuse(error.to_string()))?;
-            if span.closes_rows {
-                row.forget_after_image();
+            let value = self.write_value(span, index, row).map_err(refuse)?;
+            if let Some(address) = &span.plan.format.address {
+                self.address(value, address, span.message_type, transaction, row).map_err(refuse)?;
             }
-            let is_commit = span.has_commit && index + 1 == span.row_count;
-            let xoffset = (!is_commit).then_some(span.first_xoffset + u64::from(index));
-            self.encode_row(transaction, &span.plan.format, kind, xoffset, row).map_err(refuse)?;
         }
         Ok(())
     }
 
+    /// Appends a line, and returns where its message is.
     #[inline]
-    fn encode_row(
-        &mut self,
-        transaction: &TransactionInfo,
-        format: &RowFormat,
-        kind: RowsKind,
-        xoffset: Option<u64>,
-        row: &Row<'_>,
-    ) -> Result<(), String> {
-        let MessageBatch { lines, extras, messages, routes } = &mut self.out;
+    fn write_value(&mut self, span: &RowSpan, index: u32, row: &Row<'_>) -> Result<Range<usize>, String> {
+        let (format, lines) = (&span.plan.format, &mut self.out.lines);
         let start = lines.len();
-        self.envelope.write(xoffset, lines);
-        format.write(row, &mut self.places, lines)?;
-        let value = start..lines.len();
+        self.envelope.write(span, index, lines);
+        format.write_keys(row, lines)?;
+        let data_start = lines.len();
+        format.write_body(row, &mut self.places, lines)?;
+        if let Some(encryption) = &self.settings.output.encryption {
+            encryption.seal(start, data_start, lines)?;
+        }
         lines.push(b'\n');
+        Ok(start..lines.len() - 1)
+    }
 
-        let Some(address) = &format.address else { return Ok(()) };
+    #[inline]
+    fn address(
+        &mut self,
+        value: Range<usize>,
+        address: &TableAddress,
+        message_type: MessageType,
+        transaction: &TransactionInfo,
+        row: &mut Row<'_>,
+    ) -> Result<(), String> {
+        let MessageBatch { extras, messages, routes, .. } = &mut self.out;
         let key_start = extras.len();
         address.write_key(row, extras)?;
         let key_end = extras.len();
-        address.write_dead_letter(&format.opening, kind, row, extras)?;
-        messages.push(Message {
+        address.write_dead_letter(message_type, row, extras)?;
+        let message = Message {
             value,
             key: key_start..key_end,
             dead_letter: key_end..extras.len(),
-            route: route_index(routes, address.route(kind)),
+            route: route_index(routes, address.route(message_type)),
             placement: Placement::Hash(address.hash(row, transaction, &mut self.text)?),
-        });
+        };
+        messages.push(message.clone());
+        match message_type {
+            MessageType::Delete if address.has_tombstones => messages.push(message.into_tombstone()),
+            MessageType::Update if address.has_tombstones => self.bury_old_key(message, address, transaction, row)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Adds a tombstone if `update` has changed its row's key.
+    fn bury_old_key(
+        &mut self,
+        update: Message,
+        address: &TableAddress,
+        transaction: &TransactionInfo,
+        row: &mut Row<'_>,
+    ) -> Result<(), String> {
+        let MessageBatch { extras, messages, .. } = &mut self.out;
+        row.forget_after_image();
+        let start = extras.len();
+        address.write_key(row, extras)?;
+        if extras[start..] == extras[update.key.clone()] {
+            extras.truncate(start);
+        } else {
+            let placement = Placement::Hash(address.hash(row, transaction, &mut self.text)?);
+            messages.push(Message { key: start..extras.len(), placement, ..update }.into_tombstone());
+        }
         Ok(())
     }
 }
@@ -144,12 +182,4 @@ fn route_index(routes: &mut Vec<Arc<Route>>, route: &Arc<Route>) -> u32 {
         routes.len() - 1
     });
     index as u32
-}
-
-fn type_name(kind: RowsKind) -> &'static str {
-    match kind {
-        RowsKind::Insert => "insert",
-        RowsKind::Update => "update",
-        RowsKind::Delete => "delete",
-    }
 }

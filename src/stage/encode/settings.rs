@@ -3,8 +3,12 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
+use jiff::tz::TimeZone;
+
+use super::encryption::{Encryption, Scope};
 use crate::stage::partition::{PartitionHash, Template};
-use crate::stage::rules::ColumnPatterns;
+use crate::stage::rules::{ColumnPatterns, Masks, Routes};
+use crate::value::HashKey;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -16,6 +20,7 @@ pub struct Settings {
 /// The `output_*` options.
 #[derive(Clone, Debug)]
 pub struct Output {
+    pub format: OutputFormat,
     pub commit_info: bool,
     pub xoffset: bool,
     pub nulls: bool,
@@ -25,6 +30,7 @@ pub struct Output {
     pub server_id: bool,
     pub thread_id: bool,
     pub schema_id: bool,
+    pub sequence: bool,
     pub primary_keys: bool,
     pub primary_key_columns: bool,
     pub row_query: bool,
@@ -35,12 +41,45 @@ pub struct Output {
     pub ddl: bool,
     pub truncate: bool,
     pub camel_case: bool,
+    /// For TIMESTAMP values. `None` is UTC.
+    pub time_zone: Option<TimeZone>,
     pub excluded_columns: ColumnPatterns,
+    pub masks: Masks<HashKey>,
+    pub encryption: Option<Encryption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputFormat {
+    Maxwell,
+    Arrays,
+}
+
+impl FromStr for OutputFormat {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "maxwell" => Ok(Self::Maxwell),
+            "arrays" => Ok(Self::Arrays),
+            _ => Err("expected maxwell or arrays"),
+        }
+    }
+}
+
+impl OutputFormat {
+    /// What precedes the name of a message's type.
+    pub(super) fn type_lead(self) -> &'static [u8] {
+        match self {
+            Self::Maxwell => b",\"type\":\"",
+            Self::Arrays => b",\"action\":\"",
+        }
+    }
 }
 
 impl Default for Output {
     fn default() -> Self {
         Self {
+            format: OutputFormat::Maxwell,
             commit_info: true,
             xoffset: true,
             nulls: true,
@@ -50,6 +89,7 @@ impl Default for Output {
             server_id: false,
             thread_id: false,
             schema_id: false,
+            sequence: false,
             primary_keys: false,
             primary_key_columns: false,
             row_query: false,
@@ -58,12 +98,20 @@ impl Default for Output {
             ddl: false,
             truncate: false,
             camel_case: false,
+            time_zone: None,
             excluded_columns: ColumnPatterns::default(),
+            masks: Masks::default(),
+            encryption: None,
         }
     }
 }
 
 impl Output {
+    /// Beside encrypted data, a statement would show the same values in clear.
+    pub(super) fn sends_query(&self) -> bool {
+        self.row_query && self.encryption.as_ref().is_none_or(|encryption| encryption.scope == Scope::All)
+    }
+
     /// A column or a key of the envelope, as the naming strategy spells it.
     pub(super) fn spell<'a>(&self, name: &'a str) -> Cow<'a, str> {
         let inner = name.trim_start_matches('_');
@@ -89,14 +137,19 @@ fn upper_case(character: char) -> char {
 
 #[derive(Clone, Debug)]
 pub struct Addressing {
+    /// For tables that no route names.
     pub topic: Template,
-    pub ddl_topic: Template,
+    pub routes: Routes,
+    /// Without it, DDL goes where the table's rows do.
+    pub ddl_topic: Option<Template>,
     pub dead_letter_topic: Option<Template>,
     pub key_format: KeyFormat,
     pub hash: PartitionHash,
     pub partition_by: PartitionBy,
     /// Where any of these has a value in a row, they decide instead of `partition_by`.
     pub partition_columns: Vec<String>,
+    /// Follow the end of a key by a message with no value.
+    pub tombstones: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

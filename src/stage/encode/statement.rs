@@ -1,12 +1,13 @@
 //! The messages that stand for a statement: DDL, and `truncate` among the rows.
 
 use super::address::DEAD_LETTER_REASON;
+use super::envelope::SEQUENCE_LEAD;
 use super::format::opening;
 use super::text::{write_gtid, write_number, write_position, write_random_uuid};
-use super::{KeyFormat, PartitionBy, Settings, route_index};
+use super::{KeyFormat, Output, OutputFormat, PartitionBy, Settings, arrays, route_index};
 use crate::producer::{Message, MessageBatch, Placement};
 use crate::schema::TableName;
-use crate::stage::batch::{Ddl, TransactionInfo};
+use crate::stage::batch::{Ddl, TransactionInfo, Truncate};
 use crate::stage::ddl_message::write_change;
 use crate::value::{write_ddl_string, write_string};
 
@@ -18,6 +19,7 @@ pub(super) fn write_ddl(ddl: &Ddl, transaction: &TransactionInfo, settings: &Set
     write_number(u64::from(ddl.timestamp) * 1000, lines);
     lines.extend_from_slice(b",\"sql\":");
     write_ddl_string(&ddl.sql, lines);
+    lines.extend_from_slice(&ddl.attributes);
     if output.binlog_position {
         write_position(&transaction.position_of(ddl.offset), lines);
     }
@@ -40,7 +42,8 @@ pub(super) fn write_ddl(ddl: &Ddl, transaction: &TransactionInfo, settings: &Set
     }
     let is_by_table = addressing.partition_by == PartitionBy::Table && addressing.partition_columns.is_empty();
     let hashed = table.filter(|_| is_by_table).unwrap_or(database);
-    let route = addressing.route(&addressing.ddl_topic, &TableName::new(database, table.unwrap_or("")), "ddl");
+    let name = TableName::new(database, table.unwrap_or(""));
+    let route = addressing.route(addressing.ddl_topic.as_ref().unwrap_or(addressing.topic_of(&name)), &name, "ddl");
     messages.push(Message {
         value: start..lines.len() - 1,
         key: key_start..key_end,
@@ -50,15 +53,13 @@ pub(super) fn write_ddl(ddl: &Ddl, transaction: &TransactionInfo, settings: &Set
     });
 }
 
-pub(super) fn write_truncate(name: &TableName, timestamp: u32, settings: &Settings, out: &mut MessageBatch) {
+pub(super) fn write_truncate(truncate: &Truncate, settings: &Settings, out: &mut MessageBatch) -> Result<(), String> {
     let MessageBatch { lines, extras, messages, routes } = out;
-    let start = lines.len();
-    lines.extend_from_slice(&opening(name));
-    lines.extend_from_slice(b",\"type\":\"truncate\",\"ts\":");
-    write_number(timestamp, lines);
-    lines.extend_from_slice(b",\"data\":{}}\n");
+    let (start, name) = (lines.len(), &truncate.name);
+    write_truncate_line(truncate, &settings.output, lines)?;
+    lines.push(b'\n');
 
-    let Some(addressing) = &settings.addressing else { return };
+    let Some(addressing) = &settings.addressing else { return Ok(()) };
     let key_start = extras.len();
     extras.extend_from_slice(&addressing.key_format.opening(name));
     extras.extend_from_slice(if addressing.key_format == KeyFormat::Hash { b"}" } else { b"[]]" });
@@ -71,9 +72,29 @@ pub(super) fn write_truncate(name: &TableName, timestamp: u32, settings: &Settin
         value: start..lines.len() - 1,
         key: key_start..key_end,
         dead_letter: key_end..extras.len(),
-        route: route_index(routes, &addressing.route(&addressing.topic, name, "truncate")),
+        route: route_index(routes, &addressing.route(addressing.topic_of(name), name, "truncate")),
         placement: table_hash.map_or(Placement::EveryPartition, Placement::Hash),
     });
+    Ok(())
+}
+
+fn write_truncate_line(truncate: &Truncate, output: &Output, out: &mut Vec<u8>) -> Result<(), String> {
+    let start = out.len();
+    let (opening, data): (_, &[u8]) = match output.format {
+        OutputFormat::Maxwell => (opening(&truncate.name), b",\"data\":{}}"),
+        OutputFormat::Arrays => (arrays::opening(&truncate.name), b",\"data\":[]}"),
+    };
+    for part in [&*opening, output.format.type_lead(), b"truncate\",\"ts\":"] {
+        out.extend_from_slice(part);
+    }
+    write_number(truncate.timestamp, out);
+    if output.sequence {
+        out.extend_from_slice(SEQUENCE_LEAD);
+        write_number(truncate.sequence, out);
+    }
+    let data_start = out.len();
+    out.extend_from_slice(data);
+    output.encryption.as_ref().map_or(Ok(()), |encryption| encryption.seal(start, data_start, out))
 }
 
 fn write_dead_letter(database: &str, table: Option<&str>, message_type: &str, out: &mut Vec<u8>) {

@@ -38,6 +38,15 @@ pub(super) fn enclose(start: usize, [open, close]: [u8; 2], out: &mut Vec<u8>) {
     out.push(close);
 }
 
+pub(super) fn write_names(names: impl Iterator<Item = impl AsRef<str>>, out: &mut Vec<u8>) {
+    let start = out.len();
+    for name in names {
+        out.push(b',');
+        write_string(name.as_ref(), out);
+    }
+    enclose(start, *b"[]", out);
+}
+
 pub(super) fn write_position(position: &FilePosition, out: &mut Vec<u8>) {
     out.extend_from_slice(b",\"position\":");
     write_string(&position.file, out);

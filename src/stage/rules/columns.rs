@@ -1,17 +1,35 @@
-//! Lists of column names and `/regexes/`.
+//! The lists of `exclude_columns` and `mask_columns`.
 
 use std::str::FromStr;
 
-use super::parse::{SyntaxError, check_size};
-use super::pattern::{self, Pattern, REGEXES_MAX};
+use super::parse::{Parser, SyntaxError, is_name_char};
+use super::pattern::Pattern;
+use crate::schema::TableName;
 
-/// A parsed `exclude_columns`. Each item must match a whole name, in its case. The default matches nothing.
+/// `column`, `table.column` or `database.table.column`.
+#[derive(Clone, Debug)]
+pub struct ColumnPattern {
+    /// As the user wrote it.
+    pub text: String,
+    /// The last is the column's.
+    parts: Vec<Pattern>,
+}
+
+impl ColumnPattern {
+    /// A column whose own name has dots is matched by that name too, as in Maxwell.
+    pub fn matches(&self, table: &TableName, column: &str) -> bool {
+        let names = [column, &table.table, &table.database];
+        self.text == column || self.parts.iter().rev().zip(names).all(|(part, name)| part.matches(name.as_bytes()))
+    }
+}
+
+/// A parsed `exclude_columns`. The default matches nothing.
 #[derive(Clone, Debug, Default)]
-pub struct ColumnPatterns(Vec<Pattern>);
+pub struct ColumnPatterns(pub Vec<ColumnPattern>);
 
 impl ColumnPatterns {
-    pub fn matches(&self, column: &str) -> bool {
-        self.0.iter().any(|pattern| pattern.matches(column.as_bytes()))
+    pub fn matches(&self, table: &TableName, column: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(table, column))
     }
 }
 
@@ -19,51 +37,97 @@ impl FromStr for ColumnPatterns {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        check_size(text)?;
-        let mut patterns = Vec::new();
-        let mut regex_count = 0;
-        let mut rest = text;
-        loop {
-            rest = rest.trim_start_matches(|c: char| c == ',' || c.is_whitespace());
-            if rest.is_empty() {
-                return Ok(Self(patterns));
-            }
-            let offset = text.len() - rest.len();
-            let item = match rest.strip_prefix('/') {
-                Some(_) if regex_count == REGEXES_MAX => {
-                    Err(format!("there are more than {REGEXES_MAX} regexes; join some with `|`"))
-                }
-                Some(body) => {
-                    regex_count += 1;
-                    regex(body)
-                }
-                None => name(rest),
-            };
-            let (pattern, after) = item.map_err(|problem| SyntaxError::new(text, offset, problem))?;
-            patterns.push(pattern);
-            rest = after;
+        Parser::list(text, Parser::excluded_column).map(Self)
+    }
+}
+
+/// `K` is the key of the hash, which is an option of its own.
+#[derive(Clone, Debug)]
+pub enum Mask<K> {
+    Null,
+    Text(String),
+    Hash(K),
+}
+
+/// A parsed `mask_columns`. The default masks nothing.
+#[derive(Clone, Debug)]
+pub struct Masks<K>(pub Vec<(ColumnPattern, Mask<K>)>);
+
+impl<K> Default for Masks<K> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<K> Masks<K> {
+    /// The first that matches.
+    pub fn find(&self, table: &TableName, column: &str) -> Option<&Mask<K>> {
+        self.0.iter().find(|(pattern, _)| pattern.matches(table, column)).map(|(_, mask)| mask)
+    }
+}
+
+impl Masks<()> {
+    /// `key` is asked only if there is a hash.
+    pub fn with_key<K, E>(self, key: impl Fn() -> Result<K, E>) -> Result<Masks<K>, E> {
+        let keyed = self.0.into_iter().map(|(pattern, mask)| match mask {
+            Mask::Null => Ok((pattern, Mask::Null)),
+            Mask::Text(text) => Ok((pattern, Mask::Text(text))),
+            Mask::Hash(()) => Ok((pattern, Mask::Hash(key()?))),
+        });
+        keyed.collect::<Result<_, _>>().map(Masks)
+    }
+}
+
+impl FromStr for Masks<()> {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        Parser::list(text, |parser| Ok((parser.column()?, parser.mask()?))).map(Self)
+    }
+}
+
+impl Parser<'_> {
+    /// Maxwell takes all up to the next comma as a name, so a name with blanks or symbols needs no quotes.
+    fn excluded_column(&mut self) -> Result<ColumnPattern, SyntaxError> {
+        let name = self.rest.split(',').next().unwrap_or_default().trim_end();
+        if name.contains(" # ") {
+            return Err(self.error("a comment needs a line of its own; put a name that holds ` # ` in backticks"));
         }
+        // Around a whole list they would make one name that matches nothing, and the columns would be published.
+        if name.starts_with(['\'', '"']) {
+            return Err(self.error("names are written without quotes here, or in backticks"));
+        }
+        if name.starts_with(['/', '`']) || name.contains(['.', '*']) {
+            return self.column();
+        }
+        self.advance(name.len());
+        Ok(ColumnPattern { text: name.into(), parts: vec![Pattern::Text(name.into())] })
     }
-}
 
-fn name(text: &str) -> Result<(Pattern, &str), String> {
-    // Taken as part of the name, a quote or a comment would match nothing, and the column would be published.
-    if text.starts_with(['\'', '"', '`']) {
-        return Err("names are written without quotes here".into());
+    fn column(&mut self) -> Result<ColumnPattern, SyntaxError> {
+        let start = self.rest;
+        let mut parts = vec![self.pattern("a name", is_name_char)?];
+        while parts.len() < 3 && self.eat('.') {
+            parts.push(self.pattern("a name", is_name_char)?);
+        }
+        if let Some(column) = parts.last_mut() {
+            column.anchor().map_err(|problem| self.error(problem))?;
+        }
+        Ok(ColumnPattern { text: start[..start.len() - self.rest.len()].trim_end().into(), parts })
     }
-    let (name, rest) = text.split_once(',').unwrap_or((text, ""));
-    if name.contains(" # ") {
-        return Err("a comment needs a line of its own; if the name holds ` # `, write it as a /regex/".into());
-    }
-    Ok((Pattern::Text(name.trim_end().into()), rest))
-}
 
-/// A regex may hold commas, so it runs to the slash that ends an item.
-fn regex(text: &str) -> Result<(Pattern, &str), String> {
-    let (body, rest) = text
-        .match_indices('/')
-        .map(|(offset, _)| (&text[..offset], text[offset + 1..].trim_start()))
-        .find(|(_, rest)| rest.is_empty() || rest.starts_with(','))
-        .ok_or("this / is never closed")?;
-    Ok((Pattern::Regex(pattern::compile(&format!("^(?:{body})$"))?), rest))
+    fn mask(&mut self) -> Result<Mask<()>, SyntaxError> {
+        self.expect('=', "expected `=` and a mask")?;
+        if let Some(text) = self.quoted_text()? {
+            return Ok(Mask::Text(text));
+        }
+        let word = self.word(is_name_char);
+        let mask = match word.to_ascii_lowercase().as_str() {
+            "null" => Mask::Null,
+            "hash" => Mask::Hash(()),
+            _ => return Err(self.error("expected null, hash or a 'text' in quotes")),
+        };
+        self.advance(word.len());
+        Ok(mask)
+    }
 }

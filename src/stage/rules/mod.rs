@@ -1,16 +1,18 @@
-//! The languages of the `filter` and `exclude_columns` options. `docs/filters.md` describes them.
+//! The languages of `filter`, `exclude_columns`, `mask_columns` and `route`. `docs/filters.md` describes them.
 
 mod columns;
 mod parse;
 mod pattern;
+mod routes;
 #[cfg(test)]
 mod tests;
 
 use std::str::FromStr;
 
-pub use columns::ColumnPatterns;
+pub use columns::{ColumnPattern, ColumnPatterns, Mask, Masks};
 pub use parse::SyntaxError;
 use pattern::Pattern;
+pub use routes::Routes;
 
 /// A parsed `filter`. The default includes everything.
 #[derive(Clone, Debug, Default)]

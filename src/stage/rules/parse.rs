@@ -1,4 +1,5 @@
 //! The filter's grammar: `KIND: DATABASE.TABLE` or `KIND: DATABASE.TABLE.COLUMN = VALUE`, with optional commas between.
+//! The other options that name tables and columns share its parser.
 
 use super::pattern::{self, Pattern, REGEXES_MAX};
 use super::{Effect, Rule, ValueRule};
@@ -30,7 +31,7 @@ impl SyntaxError {
     }
 }
 
-pub(super) fn check_size(text: &str) -> Result<(), SyntaxError> {
+fn check_size(text: &str) -> Result<(), SyntaxError> {
     if text.len() <= TEXT_BYTES_MAX {
         return Ok(());
     }
@@ -39,8 +40,7 @@ pub(super) fn check_size(text: &str) -> Result<(), SyntaxError> {
 }
 
 pub(super) fn rules(text: &str) -> Result<Vec<Rule>, SyntaxError> {
-    check_size(text)?;
-    let mut parser = Parser { text, rest: text.trim_start(), regex_count: 0 };
+    let mut parser = Parser::new(text)?;
     let mut rules = Vec::new();
     loop {
         while parser.eat(',') {}
@@ -51,14 +51,33 @@ pub(super) fn rules(text: &str) -> Result<Vec<Rule>, SyntaxError> {
     }
 }
 
-struct Parser<'a> {
+pub(super) struct Parser<'a> {
     text: &'a str,
     /// Never begins with whitespace.
-    rest: &'a str,
+    pub rest: &'a str,
     regex_count: usize,
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str) -> Result<Self, SyntaxError> {
+        check_size(text).map(|()| Self { text, rest: text.trim_start(), regex_count: 0 })
+    }
+
+    /// Reads all of `text` as items with commas between.
+    pub fn list<T>(text: &'a str, item: impl Fn(&mut Self) -> Result<T, SyntaxError>) -> Result<Vec<T>, SyntaxError> {
+        let (mut parser, mut items) = (Self::new(text)?, Vec::new());
+        loop {
+            while parser.eat(',') {}
+            if parser.rest.is_empty() {
+                return Ok(items);
+            }
+            items.push(item(&mut parser)?);
+            if !parser.rest.is_empty() {
+                parser.expect(',', "expected a comma; put a name with blanks or symbols in backticks")?;
+            }
+        }
+    }
+
     fn rule(&mut self) -> Result<Rule, SyntaxError> {
         let mut effect = self.kind()?;
         self.expect(':', "expected `:` after the kind of rule")?;
@@ -97,7 +116,7 @@ impl<'a> Parser<'a> {
         Ok(ValueRule { column, includes, value })
     }
 
-    fn pattern(&mut self, what: &str, is_bare: fn(char) -> bool) -> Result<Pattern, SyntaxError> {
+    pub fn pattern(&mut self, what: &str, is_bare: fn(char) -> bool) -> Result<Pattern, SyntaxError> {
         let word = self.word(|c| is_bare(c) || c == '*');
         let pattern = match self.rest.chars().next() {
             Some('/') => return self.regex(),
@@ -127,10 +146,18 @@ impl<'a> Parser<'a> {
     fn quoted(&mut self, quote: char) -> Result<Pattern, SyntaxError> {
         let body = self.delimited(quote)?;
         if body.contains(".*") || body.contains(".+") {
-            tracing::warn!("filter: {quote}{body}{quote} is literal text; if a regex is meant, write /^{body}$/");
+            tracing::warn!("{quote}{body}{quote} is literal text; if a regex is meant, write /^{body}$/");
         }
         self.advance(body.len() + 2);
         Ok(Pattern::Text(unescape(body)))
+    }
+
+    /// `None` if no quote comes next.
+    pub fn quoted_text(&mut self) -> Result<Option<String>, SyntaxError> {
+        let Some(quote @ ('\'' | '"')) = self.rest.chars().next() else { return Ok(None) };
+        let body = self.delimited(quote)?;
+        self.advance(body.len() + 2);
+        Ok(Some(unescape(body)))
     }
 
     /// The text between the `mark` that comes next and its partner.
@@ -148,15 +175,15 @@ impl<'a> Parser<'a> {
         Err(self.error(format!("this {mark} is never closed")))
     }
 
-    fn word(&self, belongs: impl Fn(char) -> bool) -> &'a str {
+    pub fn word(&self, belongs: impl Fn(char) -> bool) -> &'a str {
         self.rest.split(|c| !belongs(c)).next().unwrap_or_default()
     }
 
-    fn expect(&mut self, mark: char, problem: &str) -> Result<(), SyntaxError> {
+    pub fn expect(&mut self, mark: char, problem: &str) -> Result<(), SyntaxError> {
         if self.eat(mark) { Ok(()) } else { Err(self.error(problem)) }
     }
 
-    fn eat(&mut self, mark: char) -> bool {
+    pub fn eat(&mut self, mark: char) -> bool {
         let found = self.rest.starts_with(mark);
         if found {
             self.advance(mark.len_utf8());
@@ -164,16 +191,16 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn advance(&mut self, bytes: usize) {
+    pub fn advance(&mut self, bytes: usize) {
         self.rest = self.rest[bytes..].trim_start();
     }
 
-    fn error(&self, problem: impl Into<String>) -> SyntaxError {
+    pub fn error(&self, problem: impl Into<String>) -> SyntaxError {
         SyntaxError::new(self.text, self.text.len() - self.rest.len(), problem)
     }
 }
 
-fn is_name_char(c: char) -> bool {
+pub(super) fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '$') || !(c.is_ascii() || c.is_whitespace())
 }
 

@@ -23,11 +23,23 @@ impl Pattern {
             Self::Regex(regex) => regex.is_match(text),
         }
     }
+
+    /// Makes a regex match only a whole text.
+    pub(super) fn anchor(&mut self) -> Result<(), String> {
+        if let Self::Regex(regex) = self {
+            *regex = build(&format!("^(?:{})$", regex.as_str()))?;
+        }
+        Ok(())
+    }
 }
 
 /// Compiles a regex that was written for Java. The error is one line.
 pub(super) fn compile(java: &str) -> Result<Regex, String> {
-    RegexBuilder::new(&from_java(java)).size_limit(REGEX_COMPILED_BYTES_MAX).build().map_err(|error| {
+    build(&from_java(java))
+}
+
+fn build(regex: &str) -> Result<Regex, String> {
+    RegexBuilder::new(regex).size_limit(REGEX_COMPILED_BYTES_MAX).build().map_err(|error| {
         let text = error.to_string();
         let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
         if cause.starts_with("look-around") {

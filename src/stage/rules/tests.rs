@@ -1,4 +1,5 @@
 use super::*;
+use crate::schema::TableName;
 
 /// Whether a row of `database.table` with these values is sent.
 fn sends(filter: &str, name: &str, row: &[(&str, Option<&str>)]) -> bool {
@@ -126,12 +127,41 @@ fn random_text_never_panics() {
 fn column_patterns_match_whole_names() {
     let patterns: ColumnPatterns = "password, /.*_token/ ,/aux[0-9]{1,2}/,a.b,,with space ".parse().unwrap();
     for name in ["password", "api_token", "aux12", "a.b", "with space"] {
-        assert!(patterns.matches(name), "{name}");
+        assert!(patterns.matches(&TableName::new("d", "t"), name), "{name}");
     }
     for name in ["Password", "password_hint", "api_token_at", "aux123", "axb", ""] {
-        assert!(!patterns.matches(name), "{name}");
+        assert!(!patterns.matches(&TableName::new("d", "t"), name), "{name}");
     }
     assert!("pin # secret".parse::<ColumnPatterns>().is_err());
     assert!("/pin".parse::<ColumnPatterns>().is_err());
     assert!("\"pin,ssn\"".parse::<ColumnPatterns>().is_err());
+}
+
+#[test]
+fn column_patterns_may_name_their_table() {
+    let patterns: ColumnPatterns = "shop.users.pin, cards.cvv, /^eu_/.*./.*_token/, *.`a b`.*".parse().unwrap();
+    let matches = |database, table, column| patterns.matches(&TableName::new(database, table), column);
+    assert!(matches("shop", "users", "pin") && matches("d", "cards", "cvv"));
+    assert!(matches("eu_1", "t", "api_token") && matches("d", "a b", "c"));
+    assert!(!matches("shop", "orders", "pin") && !matches("d", "users", "pin") && !matches("d", "t", "cvv"));
+    assert!(!matches("us_1", "t", "api_token") && !matches("eu_1", "t", "api_token_at"));
+    for wrong in ["pass*", "shop.user*.pin", "a.b.c.d", "shop.users.pin cvv", "shop.users."] {
+        assert!(wrong.parse::<ColumnPatterns>().is_err(), "{wrong}");
+    }
+}
+
+#[test]
+fn the_first_mask_and_the_first_route_win() {
+    let (users, logs) = (TableName::new("shop", "users"), TableName::new("shop", "log_1"));
+    let masks: Masks<()> = "shop.users.email = hash, email='a, b', pin=NULL".parse().unwrap();
+    assert!(matches!(masks.find(&users, "email"), Some(Mask::Hash(()))));
+    assert!(matches!(masks.find(&logs, "email"), Some(Mask::Text(text)) if text == "a, b"));
+    assert!(matches!((masks.find(&logs, "pin"), masks.find(&logs, "id")), (Some(Mask::Null), None)));
+    assert!("email".parse::<Masks<()>>().is_err() && "email=sha".parse::<Masks<()>>().is_err());
+
+    let routes: Routes = "shop./^log_/=logs.%{table}, shop.* = 'http://h/a?b=1,2'".parse().unwrap();
+    let target = |name| routes.find(name).map(|target| target.expand("d", "t", ""));
+    assert_eq!((target(&logs).unwrap(), target(&users).unwrap()), ("logs.t".into(), "http://h/a?b=1,2".into()));
+    assert!(routes.find(&TableName::new("d", "t")).is_none());
+    assert!("shop=x".parse::<Routes>().is_err() && "shop.t=".parse::<Routes>().is_err());
 }

@@ -14,13 +14,14 @@ use crate::support::{Flavor, Kafka, Server, Trial, wait_for};
 /// Each `SETTING.tsv` holds flags, and then what Maxwell 1.45 sent for `rows.sql` to topics of 12 partitions: the row's
 /// number (0 for DDL), type, table, topic, partition and key. Random UUIDs read `UUID`.
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/kafka-keys");
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "column",
     "column-murmur3",
     "database",
     "database-murmur3",
     "primary-key",
     "primary-key-murmur3",
+    "script",
     "table",
     "table-murmur3",
     "template",
@@ -37,8 +38,9 @@ pub fn tests() -> Vec<Trial> {
 fn records_equal_maxwells(setting: &str) {
     let file = std::fs::read_to_string(format!("{DATA}/{setting}.tsv")).unwrap();
     let (head, expected) = file.split_once('\n').unwrap();
+    let head = head.replace("{dir}", DATA);
     let flag = Regex::new(r"'(--[^']*)'|(--\S*)").unwrap();
-    let flags: Vec<_> = flag.captures_iter(head).map(|found| found.extract::<1>().1[0]).collect();
+    let flags: Vec<_> = flag.captures_iter(&head).map(|found| found.extract::<1>().1[0]).collect();
     let (server, kafka) = (Server::shared(Flavor::Mysql84, &[]), Kafka::shared());
     let mut daemon = daemon(&server, kafka, setting, &flags);
     daemon.start();

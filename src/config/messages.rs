@@ -1,0 +1,132 @@
+//! The options that say what messages hold and where they go.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
+
+use super::option::*;
+use super::{ConfigError, Options};
+use crate::stage::encode::{self, Addressing, Encryption, EncryptionScope, Output, PartitionBy};
+use crate::stage::rules::Masks;
+use crate::stage::script::{self, Script};
+use crate::value::HashKey;
+
+/// `is_keyed` says whether the destination has topics and keys.
+pub(super) fn encode_settings(options: &Options, is_keyed: bool) -> Result<encode::Settings, ConfigError> {
+    if !is_keyed && options.is_set(&ROUTE) {
+        tracing::warn!("ignoring route: this producer has only one place to send to");
+    }
+    Ok(encode::Settings { output: output(options)?, addressing: is_keyed.then(|| addressing(options)).transpose()? })
+}
+
+/// Reads the script, and runs what stands outside its functions.
+pub(super) fn script(options: &Options, encode: &Arc<encode::Settings>) -> Result<Option<Arc<Script>>, ConfigError> {
+    let Some(path) = options.get(&JAVASCRIPT)? else { return Ok(None) };
+    let name = path.display().to_string();
+    let source = std::fs::read_to_string(&path)
+        .map_err(|cause| options.invalid(&JAVASCRIPT, format_args!("cannot read {name}: {cause}")))?;
+    let timeout = options.get(&JAVASCRIPT_TIMEOUT)?;
+    if timeout.is_zero() {
+        return Err(options.invalid(&JAVASCRIPT_TIMEOUT, "it must be more than 0"));
+    }
+    let memory_bytes_max = options.get(&JAVASCRIPT_MEMORY_MIB)?.get().saturating_mul(1 << 20);
+    let script = Script::load(&source, script::Settings { name, timeout, memory_bytes_max, encode: encode.clone() });
+    script.map(|script| Some(Arc::new(script))).map_err(|problem| options.invalid(&JAVASCRIPT, problem))
+}
+
+fn output(options: &Options) -> Result<Output, ConfigError> {
+    let camel_case = match options.get(&OUTPUT_NAMING_STRATEGY)? {
+        Some(name) if name.eq_ignore_ascii_case("underscore_to_camelcase") => true,
+        Some(name) if !name.eq_ignore_ascii_case("none") => {
+            return Err(options.invalid(&OUTPUT_NAMING_STRATEGY, "expected underscore_to_camelcase or none"));
+        }
+        _ => false,
+    };
+    let clock: fn() -> _ = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Ok(Output {
+        format: options.parse(&OUTPUT_FORMAT)?,
+        commit_info: options.get(&OUTPUT_COMMIT_INFO)?,
+        xoffset: options.get(&OUTPUT_XOFFSET)?,
+        nulls: options.get(&OUTPUT_NULLS)?,
+        null_zerodates: options.get(&OUTPUT_NULL_ZERODATES)?,
+        binlog_position: options.get(&OUTPUT_BINLOG_POSITION)?,
+        gtid_position: options.get(&OUTPUT_GTID_POSITION)?,
+        server_id: options.get(&OUTPUT_SERVER_ID)?,
+        thread_id: options.get(&OUTPUT_THREAD_ID)?,
+        schema_id: options.get(&OUTPUT_SCHEMA_ID)?,
+        sequence: options.get(&OUTPUT_SEQUENCE)?,
+        primary_keys: options.get(&OUTPUT_PRIMARY_KEYS)?,
+        primary_key_columns: options.get(&OUTPUT_PRIMARY_KEY_COLUMNS)?,
+        row_query: options.get(&OUTPUT_ROW_QUERY)?,
+        row_query_length_max: Some(options.get(&ROW_QUERY_MAX_LENGTH)?).filter(|&length| length > 0),
+        push_clock: options.get(&OUTPUT_PUSH_TIMESTAMP)?.then_some(clock),
+        ddl: options.get(&OUTPUT_DDL)?,
+        truncate: options.get(&OUTPUT_TRUNCATE)?,
+        camel_case,
+        excluded_columns: options.parse_optional(&EXCLUDE_COLUMNS)?.unwrap_or_default(),
+        time_zone: time_zone(options)?,
+        masks: masks(options)?,
+        encryption: encryption(options)?,
+    })
+}
+
+fn time_zone(options: &Options) -> Result<Option<TimeZone>, ConfigError> {
+    let name = options.get(&OUTPUT_TIME_ZONE)?;
+    if name.eq_ignore_ascii_case("utc") {
+        return Ok(None);
+    }
+    // A POSIX rule would parse too, but there `UTC+8` is eight hours behind UTC.
+    let zone =
+        if name.starts_with(['+', '-']) { DateTimeParser::new().parse_time_zone(&name) } else { TimeZone::get(&name) };
+    let expected = "expected an offset such as +08:00, or a name such as Europe/Oslo that the system's tzdata has";
+    zone.map(Some).map_err(|_| options.invalid(&OUTPUT_TIME_ZONE, expected))
+}
+
+fn masks(options: &Options) -> Result<Masks<HashKey>, ConfigError> {
+    let masks: Masks<()> = options.parse_optional(&MASK_COLUMNS)?.unwrap_or_default();
+    masks.with_key(|| {
+        let needs = || options.invalid(&MASK_COLUMNS, "hash needs mask_key, so that nobody can try out guesses");
+        let key = options.get(&MASK_KEY)?.ok_or_else(needs)?;
+        HashKey::new(key.expose().as_bytes()).map_err(|cause| options.invalid(&MASK_KEY, cause))
+    })
+}
+
+fn encryption(options: &Options) -> Result<Option<Encryption>, ConfigError> {
+    let scope = match options.get(&ENCRYPT)?.to_ascii_lowercase().as_str() {
+        "none" => return Ok(None),
+        "data" => EncryptionScope::Data,
+        "all" => EncryptionScope::All,
+        _ => return Err(options.invalid(&ENCRYPT, "expected none, data or all")),
+    };
+    let key = options.get(&SECRET_KEY)?.unwrap_or_default();
+    Encryption::new(scope, key.expose().as_bytes()).map(Some).map_err(|problem| options.invalid(&SECRET_KEY, problem))
+}
+
+fn addressing(options: &Options) -> Result<Addressing, ConfigError> {
+    let (partition_by, partition_columns) = if options.get(&PRODUCER_PARTITION_BY)?.eq_ignore_ascii_case("column") {
+        let needs = "column needs producer_partition_columns and producer_partition_by_fallback";
+        let columns = options.get(&PRODUCER_PARTITION_COLUMNS)?;
+        let fallback = options.parse_optional(&PRODUCER_PARTITION_BY_FALLBACK)?.filter(|_| !columns.is_empty());
+        (fallback.ok_or_else(|| options.invalid(&PRODUCER_PARTITION_BY, needs))?, columns)
+    } else {
+        (options.parse(&PRODUCER_PARTITION_BY)?, Vec::new())
+    };
+    let tombstones = options.get(&KAFKA_TOMBSTONES)?;
+    if tombstones && matches!(partition_by, PartitionBy::TransactionId | PartitionBy::ThreadId | PartitionBy::Random) {
+        let needs = "a key must stay in one partition, so partition by database, table, primary_key or column";
+        return Err(options.invalid(&KAFKA_TOMBSTONES, needs));
+    }
+    Ok(Addressing {
+        routes: options.parse_optional(&ROUTE)?.unwrap_or_default(),
+        tombstones,
+        topic: options.parse(&KAFKA_TOPIC)?,
+        ddl_topic: options.parse_optional(&DDL_KAFKA_TOPIC)?,
+        dead_letter_topic: options.parse_optional(&DEAD_LETTER_TOPIC)?,
+        key_format: options.parse(&KAFKA_KEY_FORMAT)?,
+        hash: options.parse(&KAFKA_PARTITION_HASH)?,
+        partition_by,
+        partition_columns,
+    })
+}

@@ -1,0 +1,126 @@
+//! QuickJS, with its limits and the wording of its errors. A script can reach nothing outside it but the log.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use rquickjs::context::EvalOptions;
+use rquickjs::function::IntoArgs;
+use rquickjs::{CatchResultExt, CaughtError, Coerced, Context, Ctx, Function, Object, Runtime, Value};
+
+use super::Settings;
+use super::output::Outcome;
+
+/// Well inside the 2 MiB of the thread that runs the script.
+const STACK_BYTES_MAX: usize = 1 << 20;
+/// The global that `prelude.js` keeps its entry points in.
+const BRIDGE: &str = "__heaviside";
+
+pub(super) struct Engine {
+    context: Context,
+    settings: Settings,
+    deadline: Arc<Mutex<Instant>>,
+    pub has_row_hook: bool,
+}
+
+/// The engine, held by one thread.
+pub(super) struct Session<'a, 'js> {
+    engine: &'a Engine,
+    ctx: Ctx<'js>,
+}
+
+impl Engine {
+    pub fn load(source: &str, settings: Settings) -> Result<Self, String> {
+        let runtime = Runtime::new().map_err(|error| error.to_string())?;
+        let context = Context::full(&runtime).map_err(|error| error.to_string())?;
+        let deadline = Arc::new(Mutex::new(Instant::now()));
+        let watched = deadline.clone();
+        runtime.set_interrupt_handler(Some(Box::new(move || Instant::now() > *watched.lock().unwrap())));
+        runtime.set_memory_limit(settings.memory_bytes_max);
+        runtime.set_max_stack_size(STACK_BYTES_MAX);
+
+        let engine = Self { context, settings, deadline, has_row_hook: false };
+        let hooks = engine.enter(|session| session.attempt(|ctx| evaluate(ctx, source, &engine.settings.name)))?;
+        if hooks.is_empty() {
+            tracing::warn!(
+                "{} has no function process_row or process_ddl, so it changes nothing",
+                engine.settings.name
+            );
+        }
+        Ok(Self { has_row_hook: hooks.iter().any(|hook| hook == "row"), ..engine })
+    }
+
+    pub fn enter<T>(&self, work: impl FnOnce(&Session<'_, '_>) -> T) -> T {
+        self.context.with(|ctx| work(&Session { engine: self, ctx }))
+    }
+
+    fn explain(&self, error: CaughtError<'_>) -> String {
+        let Settings { name, timeout, memory_bytes_max, .. } = &self.settings;
+        let is_late = Instant::now() > *self.deadline.lock().unwrap();
+        let (thrown, stack) = match error {
+            CaughtError::Exception(exception) => {
+                let stack = exception.stack();
+                (Some(exception.into_value()), stack)
+            }
+            CaughtError::Value(value) => (Some(value), None),
+            CaughtError::Error(error) => return format!("the script {name} failed: {error}"),
+        };
+        // With no memory left, not even an error can be made.
+        let text = thrown.filter(|value| !value.is_null()).and_then(|value| value.get::<Coerced<String>>().ok());
+        let stack = stack.unwrap_or_default();
+        let cause = match text.map(|text| text.0) {
+            _ if is_late => format!("it ran longer than javascript_timeout ({timeout:?})"),
+            // The parser quotes its input, which is a row's value.
+            Some(text) if text.starts_with("SyntaxError") && stack.contains("at parse (native)") => {
+                "SyntaxError: JSON.parse was given text that is not JSON".into()
+            }
+            Some(text) if !text.contains("out of memory") => text,
+            _ => format!("it needs more than javascript_memory_mib ({})", memory_bytes_max >> 20),
+        };
+        let line = stack.split_once(&format!("{name}:")).and_then(|(_, at)| at.split([':', ')', '\n']).next());
+        format!("the script {name} failed{}: {cause}", line.map(|line| format!(" at line {line}")).unwrap_or_default())
+    }
+}
+
+impl<'js> Session<'_, 'js> {
+    /// Runs `work` under the time limit.
+    pub fn attempt<T>(&self, work: impl FnOnce(&Ctx<'js>) -> rquickjs::Result<T>) -> Result<T, String> {
+        *self.engine.deadline.lock().unwrap() = Instant::now() + self.engine.settings.timeout;
+        work(&self.ctx).catch(&self.ctx).map_err(|error| self.engine.explain(error))
+    }
+
+    /// Calls an entry point of the prelude.
+    pub fn call(&self, entry: &str, arguments: impl IntoArgs<'js>) -> Result<Outcome, String> {
+        let size_bytes_max = self.engine.settings.memory_bytes_max;
+        self.attempt(|ctx| Outcome::read(entry_point(ctx, entry)?.call(arguments)?, size_bytes_max))
+    }
+}
+
+fn entry_point<'js>(ctx: &Ctx<'js>, name: &str) -> rquickjs::Result<Function<'js>> {
+    ctx.globals().get::<_, Object<'js>>(BRIDGE)?.get(name)
+}
+
+/// Returns the entry points that the script has functions for.
+fn evaluate(ctx: &Ctx<'_>, source: &str, name: &str) -> rquickjs::Result<Vec<String>> {
+    let options = |name: &str| {
+        let mut options = EvalOptions::default();
+        (options.strict, options.filename) = (false, Some(name.into()));
+        options
+    };
+    let dialect: Value<'_> = ctx.eval_with_options(include_str!("dialect.js"), options("<dialect>"))?;
+    let prelude: Function<'_> = ctx.eval_with_options(include_str!("prelude.js"), options("<prelude>"))?;
+    let bridge: Object<'_> = prelude.call((dialect, Function::new(ctx.clone(), log)?))?;
+    ctx.globals().prop(BRIDGE, bridge)?;
+    let source: String = entry_point(ctx, "translate")?.call((source,))?;
+    ctx.eval_with_options::<Value<'_>, _>(source, options(name))?;
+    entry_point(ctx, "findHooks")?.call(())
+}
+
+fn log(level: String, text: String) {
+    match level.as_str() {
+        "error" => tracing::error!("script: {text}"),
+        "warn" => tracing::warn!("script: {text}"),
+        "info" => tracing::info!("script: {text}"),
+        "debug" => tracing::debug!("script: {text}"),
+        _ => tracing::trace!("script: {text}"),
+    }
+}

@@ -1,0 +1,112 @@
+//! Runs the user's JavaScript on rows, DDL and heartbeats. `docs/scripts.md` describes what it sees.
+//!
+//! A row that the script leaves alone stays in its span. One that it changes becomes a span of its own, with a plan
+//! that fits it, so the encoder knows nothing of scripts.
+
+mod engine;
+mod input;
+mod output;
+mod rewrite;
+
+use std::fmt;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rquickjs::Value;
+
+use self::engine::{Engine, Session};
+use self::output::Outcome;
+use self::rewrite::Rewriter;
+use super::batch::{Ddl, Row, RowSpan, TransactionInfo};
+use super::ddl_message::write_change;
+use super::encode;
+use crate::checkpoint::Checkpoint;
+
+pub struct Settings {
+    /// The file, as errors name it.
+    pub name: String,
+    /// For one call.
+    pub timeout: Duration,
+    pub memory_bytes_max: usize,
+    pub encode: Arc<encode::Settings>,
+}
+
+pub struct Script {
+    engine: Engine,
+    rewriter: Mutex<Rewriter>,
+    sends_ddl: bool,
+    last_heartbeat: AtomicI64,
+}
+
+impl Script {
+    /// Runs what stands outside the script's functions.
+    pub fn load(source: &str, settings: Settings) -> Result<Self, String> {
+        let (sends_ddl, rewriter) = (settings.encode.output.ddl, Mutex::new(Rewriter::new(settings.encode.clone())));
+        Ok(Self { engine: Engine::load(source, settings)?, rewriter, sends_ddl, last_heartbeat: AtomicI64::new(0) })
+    }
+
+    /// The spans that are sent in place of `span`.
+    pub(super) fn process_rows(&self, span: &RowSpan, transaction: &TransactionInfo) -> Result<Vec<RowSpan>, String> {
+        if !self.engine.has_row_hook {
+            return Ok(vec![span.clone()]);
+        }
+        self.engine.enter(|session| {
+            let origin = session.attempt(|ctx| input::row_origin(ctx, span, transaction))?;
+            let (mut reader, mut row, mut texts) = (span.reader(), Row::default(), input::Texts::default());
+            let (mut spans, mut is_in_run) = (Vec::<RowSpan>::new(), false);
+            for index in 0..span.row_count {
+                let start = reader.offset();
+                reader.read(&mut row).map_err(|error| error.to_string())?;
+                let (data, old) = texts.write(&span.plan.contents.data, &row)?;
+                let outcome = session.call("row", (origin.clone(), data, old)).map_err(|cause| {
+                    let number = span.first_row + u64::from(index) + 1;
+                    format!("at row {number} of its transaction ({}), {cause}", span.message_type.name())
+                })?;
+                let alone = || span.row(index, start..reader.offset());
+                let was_in_run = std::mem::replace(&mut is_in_run, matches!(outcome, Outcome::Unchanged));
+                match (outcome, spans.last_mut()) {
+                    (Outcome::Suppressed, _) => {}
+                    (Outcome::Unchanged, Some(run)) if was_in_run => run.extend_to(reader.offset()),
+                    (Outcome::Unchanged, _) => spans.push(alone()),
+                    (Outcome::Edited(edit), _) => {
+                        spans.push(self.rewriter.lock().unwrap().apply(*edit, alone(), &row)?)
+                    }
+                }
+            }
+            Ok(spans)
+        })
+    }
+
+    /// Whether the message is sent.
+    pub(super) fn process_ddl(&self, ddl: &mut Ddl, transaction: &TransactionInfo) -> Result<bool, String> {
+        let mut change = Vec::new();
+        write_change(&ddl.change, &mut change);
+        change.push(b'}');
+        let outcome = self.engine.enter(|session: &Session<'_, '_>| {
+            let origin: Value<'_> = session.attempt(|ctx| input::ddl_origin(ctx, ddl, transaction))?;
+            session.call("ddl", (origin, &*String::from_utf8_lossy(&change)))
+        })?;
+        if let Outcome::Edited(edit) = &outcome {
+            edit.write_attributes(&mut ddl.attributes);
+        }
+        Ok(self.sends_ddl && !matches!(outcome, Outcome::Suppressed))
+    }
+
+    /// Shows the script the checkpoint's heartbeat, unless it has seen that one.
+    pub(super) fn process_heartbeat(&self, checkpoint: &Checkpoint) -> Result<(), String> {
+        let Some(heartbeat) = checkpoint.heartbeat else { return Ok(()) };
+        if self.last_heartbeat.swap(heartbeat.value, Ordering::Relaxed) == heartbeat.value {
+            return Ok(());
+        }
+        let position = &checkpoint.boundary.position;
+        let position = position.gtids.as_ref().map_or_else(|| position.to_string(), ToString::to_string);
+        self.engine.enter(|session| session.call("heartbeat", (heartbeat.value, position)).map(drop))
+    }
+}
+
+impl fmt::Debug for Script {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Script").finish_non_exhaustive()
+    }
+}
