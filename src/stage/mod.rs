@@ -1,4 +1,4 @@
-//! The stages that a row passes: batch in, batch out. No threads, sockets or clocks.
+//! The stages that a row passes: batch in, batch out. No threads or sockets, and no clock but a script's time limit.
 
 mod batch;
 pub mod ddl_message;

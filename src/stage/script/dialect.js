@@ -84,7 +84,9 @@
       return new RegExp(`^(?:${source})$`, flags).test(this);
     },
     // In Java the pattern is a regex. Taken as plain text it would match nothing, and a value would stay unmasked.
-    replaceAll(pattern, by) { return this.replace(typeof pattern === "string" ? javaRegex(pattern, "g") : pattern, by); },
+    replaceAll(pattern, by) {
+      return this.replace(typeof pattern === "string" ? javaRegex(pattern, "g") : pattern, by);
+    },
     replaceFirst(pattern, by) { return this.replace(javaRegex(pattern, ""), by); },
   });
 
@@ -117,7 +119,8 @@
   function translate(source) {
     const FOR_EACH = /\b(for\s+)each(\s*\(\s*(?:(?:var|let|const)\s+)?[\p{ID_Continue}$]+\s+)in\b/gu;
     const texts = new Set();
-    const rewrite = () => source.replace(FOR_EACH, (all, head, binding, at) => (texts.has(at) ? all : `${head}    ${binding}of`));
+    const rewrite = () =>
+      source.replace(FOR_EACH, (all, head, binding, at) => (texts.has(at) ? all : `${head}    ${binding}of`));
     const found = [...source.matchAll(FOR_EACH)];
     for (const { index } of found) {
       texts.add(index);

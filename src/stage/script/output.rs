@@ -1,13 +1,13 @@
 //! What the prelude returns, with JavaScript values printed as JSON.
 
 use rquickjs::function::This;
-use rquickjs::{Array, Coerced, Exception, Object, Result, Type, Value};
+use rquickjs::{Array, Coerced, Exception, Object, Result, Symbol, Type, Value};
 
 use crate::value::{write_double, write_string};
 
 const NESTING_MAX: usize = 100;
-/// The property in which a number or a document from a column keeps its own JSON.
-const SPELLING: &str = "__spelling";
+/// The symbol under which a number or a document from a column keeps its own JSON. No row's data can spell a symbol.
+const SPELLING: &str = "heaviside.spelling";
 
 pub(super) enum Outcome {
     Unchanged,
@@ -122,7 +122,7 @@ impl Printer {
     }
 
     fn write_object(&mut self, object: &Object<'_>, depth: usize) -> Result<()> {
-        if let Some(json) = object.get::<_, Option<String>>(SPELLING)? {
+        if let Some(json) = object.get::<_, Option<String>>(Symbol::new_global(object.ctx().clone(), SPELLING)?)? {
             self.out.extend_from_slice(json.as_bytes());
             return Ok(());
         }

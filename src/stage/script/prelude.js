@@ -4,12 +4,13 @@
 (function (dialect, log) {
   "use strict";
   const { define, translate, asMap } = dialect;
+  const SPELLING = Symbol.for("heaviside.spelling");
 
   // A DECIMAL or a long integer. It calculates as a number, and prints with every digit.
   class Exact extends Number {
     #text;
     constructor(text) { super(text); this.#text = text; }
-    get __spelling() { return this.#text; }
+    get [SPELLING]() { return this.#text; }
     toString() { return this.#text; }
     toJSON() { return JSON.rawJSON(this.#text); }
     equals(other) { return this.#text === String(other); }
@@ -25,16 +26,15 @@
     #text;
     constructor(text) { this.#text = text; }
     get json() { return this.#text; }
-    get __spelling() { return this.#text; }
+    get [SPELLING]() { return this.#text; }
     toString() { return this.#text; }
     toJSON() { return JSON.parse(this.#text); }
   }
 
   function unwrap({ json, number }) {
     if (json !== undefined) return new Document(json);
-    return number.length > 15 && String(Number(number)) === number && Number.isSafeInteger(Number(number))
-      ? Number(number)
-      : new Exact(number);
+    const value = Number(number);
+    return Number.isSafeInteger(value) && String(value) === number ? value : new Exact(number);
   }
 
   // `data` or `old_data`, and what it held at first. Most calls never look at one, so it is parsed only then.
@@ -59,7 +59,8 @@
 
     isEdited() {
       const names = Object.keys(this.map);
-      return names.length !== this.names.length || names.some((name, at) => name !== this.names[at] || !this.isKept(name));
+      if (names.length !== this.names.length) return true;
+      return names.some((name, at) => name !== this.names[at] || !this.isKept(name));
     }
 
     entries() {
