@@ -4,6 +4,7 @@ use tracing::{debug, warn};
 
 use super::{DaemonError, RunSettings, StreamSettings};
 use crate::interrupt::Interrupt;
+use crate::schema::Schema;
 use crate::source::{Connection, cascading_tables, check_select, check_source};
 use crate::stage::rules::Verdict;
 use crate::state::prepare_database;
@@ -26,6 +27,20 @@ pub(super) fn check(settings: &StreamSettings, run: &RunSettings, stop: &Interru
     let run = run.clone();
     std::thread::Builder::new().name("preflight".into()).spawn(move || warn_of_cascades(&mut schema_server, &run))?;
     Ok(())
+}
+
+/// A pattern with a slip in it would publish the column that it was meant to hide.
+pub(super) fn warn_of_idle_patterns(schema: &Schema, settings: &RunSettings) {
+    let output = &settings.pipeline.encode.output;
+    let excluding = output.excluded_columns.0.iter().map(|pattern| ("exclude_columns", pattern));
+    let mut idle: Vec<_> =
+        excluding.chain(output.masks.0.iter().map(|(pattern, _)| ("mask_columns", pattern))).collect();
+    for table in schema.entries().filter_map(|(_, entry)| entry.table()) {
+        idle.retain(|(_, pattern)| !table.columns.iter().any(|column| pattern.matches(&table.name, &column.name)));
+    }
+    for (option, pattern) in idle {
+        warn!("{} in {option} matches no column that exists now. Names are case-sensitive", pattern.text);
+    }
 }
 
 fn warn_of_cascades(connection: &mut Connection, settings: &RunSettings) {

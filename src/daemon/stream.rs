@@ -68,6 +68,7 @@ impl<'a> Stream<'a> {
             let edits = start::recapture(&Scope::All, &mut standing, &mut source, store.as_mut())?;
             info!("the schema is captured again, and {} definitions differed", edits.len());
         }
+        preflight::warn_of_idle_patterns(&standing.schema, run);
         let (last_stored, backoff) = (Instant::now(), Backoff::default());
         Ok(Self { settings, run, stop, standing, store, last_stored, pruned_in: None, backoff, has_been_ready: false })
     }
