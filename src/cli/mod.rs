@@ -1,5 +1,6 @@
 //! The command line: which command runs, the log, signals and exit codes.
 
+mod detach;
 mod schema;
 
 use std::io::Write;
@@ -11,14 +12,15 @@ use tracing::level_filters::LevelFilter;
 use tracing::{error, info, warn};
 
 use crate::config::{self, Invocation, Options, option};
-use crate::daemon;
+use crate::daemon::{self, RunSettings};
 use crate::interrupt::Interrupt;
 
 type Error = Box<dyn std::error::Error>;
 
 /// 0 after a signal, the end of the input or a closed pipe, and 1 after any error.
 pub fn main() -> ExitCode {
-    let options = match config::load(std::env::args_os().skip(1), std::env::vars_os()) {
+    let arguments = config::expand_link(std::env::args_os(), |name| std::env::var_os(name));
+    let options = match config::load(arguments, std::env::vars_os()) {
         Ok(Invocation::Print(text)) => return exit_code(print(&text)),
         Ok(Invocation::Run(options)) => options.get(&option::LOG_LEVEL).map(|level| (options, level)),
         Err(error) => Err(error),
@@ -37,15 +39,25 @@ fn run(options: &Options) -> Result<(), Error> {
     let stop = stop_on_signals()?;
     let run = config::run_settings(options)?;
     match options.command() {
-        [] => match options.get(&option::BINLOG_FILE)? {
-            files if files.is_empty() => Ok(daemon::stream(&config::stream_settings(options, &run)?, &run, &stop)?),
-            files => Ok(daemon::read_files(files, &run, &stop)?),
-        },
+        [] => stream(options, &run, &stop),
         [command, words @ ..] if command == "schema" => {
             print(&schema::run(words, &config::stream_settings(options, &run)?.start, &stop)?)
         }
         // The word is not repeated, since it may be a password that has lost its option.
         _ => Err("the only command is `schema`, and options begin with `--`. See --help".into()),
+    }
+}
+
+/// With `--daemon`, wrong options are still reported to the caller.
+fn stream(options: &Options, run: &RunSettings, stop: &Interrupt) -> Result<(), Error> {
+    let files = options.get(&option::BINLOG_FILE)?;
+    let settings = files.is_empty().then(|| config::stream_settings(options, run)).transpose()?;
+    if options.get(&option::DAEMON)? && detach::detach()? {
+        return Ok(());
+    }
+    match settings {
+        Some(settings) => Ok(daemon::stream(&settings, run, stop)?),
+        None => Ok(daemon::read_files(files, run, stop)?),
     }
 }
 

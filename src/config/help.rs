@@ -12,6 +12,7 @@ Streams the row changes of a MySQL or MariaDB server as JSON.
 
 Usage: heaviside [OPTION...]
        heaviside schema show|diff|recapture [DATABASE.TABLE] [OPTION...]
+       heaviside completions bash|zsh|fish
        heaviside --help[=SECTION] | --version
 
 Examples:

@@ -61,7 +61,6 @@ pub(super) const INACTIVE: &[Inactive] = &[
         "kafka_partition_by kafka_partition_columns kafka_partition_by_fallback",
         "the names now begin with producer_partition",
     ),
-    Inactive::new(Warning, "daemon", "this version stays in the foreground"),
     Inactive::new(Warning, "raft_member_id", "this version has no ha mode"),
     Inactive::new(Warning, "bootstrapper", "this version serves no bootstrap requests"),
     Inactive::new(Warning, "producer_ack_timeout", "this version waits for acknowledgements without limit"),

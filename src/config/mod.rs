@@ -3,10 +3,12 @@
 //! [`option`] declares every option once. The readers, `--help` and `docs/options.md` all work from that table.
 
 mod arguments;
+mod completions;
 mod declaration;
 mod endpoints;
 mod help;
 mod inactive;
+mod links;
 mod messages;
 mod names;
 pub mod option;
@@ -19,6 +21,7 @@ mod tests;
 mod value;
 
 pub use declaration::Opt;
+pub use links::expand_link;
 pub use options::Options;
 pub use producer::producer_settings;
 pub use settings::{run_settings, stream_settings};

@@ -20,6 +20,8 @@ declare! {
         ENV_CONFIG_PREFIX: Option<String> = "env_config_prefix", shown_as("PREFIX");
         /// `error`, `warn`, `info`, `debug` or `trace`. The log goes to standard error.
         LOG_LEVEL: LevelFilter = "log_level", default("info");
+        /// Go on in the background, with all output in `MaxwellDaemon.out` in `$LOG_DIR`, or else in `./logs`.
+        DAEMON: bool = "daemon", default("false"), command_line_only;
     }
 
     "MySQL" {
@@ -33,6 +35,8 @@ declare! {
         USER: Option<String> = "user", shown_as("NAME");
         /// That account's password.
         PASSWORD: Option<Secret> = "password";
+        /// A file that holds it, in place of `password`.
+        PASSWORD_FILE: Option<PathBuf> = "password_file";
         /// `DISABLED`, `PREFERRED`, `REQUIRED`, `VERIFY_CA` or `VERIFY_IDENTITY`.
         SSL: String = "ssl", shown_as("MODE"), default("PREFERRED"), protective;
         /// A PEM file of the authorities to trust, in place of the system's.
@@ -56,6 +60,8 @@ declare! {
         REPLICATION_USER: Option<String> = "replication_user", shown_as("NAME");
         /// That account's password.
         REPLICATION_PASSWORD: Option<Secret> = "replication_password";
+        /// A file that holds it, in place of `replication_password`.
+        REPLICATION_PASSWORD_FILE: Option<PathBuf> = "replication_password_file";
         /// Its TLS mode, if that differs from `ssl`.
         REPLICATION_SSL: Option<String> = "replication_ssl", shown_as("MODE"), protective;
         /// As `jdbc_options`, for that server.
@@ -70,6 +76,8 @@ declare! {
         SCHEMA_USER: Option<String> = "schema_user", shown_as("NAME");
         /// That account's password.
         SCHEMA_PASSWORD: Option<Secret> = "schema_password";
+        /// A file that holds it, in place of `schema_password`.
+        SCHEMA_PASSWORD_FILE: Option<PathBuf> = "schema_password_file";
         /// Its TLS mode, if that differs from `ssl`.
         SCHEMA_SSL: Option<String> = "schema_ssl", shown_as("MODE"), protective;
         /// As `jdbc_options`, for that server.

@@ -13,14 +13,14 @@ use super::arguments::{self, Arguments};
 use super::names::{self, KAFKA_PREFIX};
 use super::option::{CONFIG, ENV_CONFIG, ENV_CONFIG_PREFIX, GTID_MODE};
 use super::options::{Options, Origin, Setting};
-use super::{ConfigError, help};
+use super::{ConfigError, completions, help};
 
 const DEFAULT_FILE: &str = "config.properties";
 const FILE_BYTES_MAX: usize = 4 << 20;
 
 /// What the command line asks for.
 pub enum Invocation {
-    /// Write this to standard output and exit: `--help` or `--version`.
+    /// Write this to standard output and exit: `--help`, `--version` or `completions`.
     Print(String),
     Run(Options),
 }
@@ -40,6 +40,10 @@ pub fn load(
     Ok(match arguments::read(&words)? {
         Arguments::Help { section } => Invocation::Print(help::usage(&section)),
         Arguments::Version => Invocation::Print(format!("heaviside {}\n", env!("CARGO_PKG_VERSION"))),
+        Arguments::Run { command, .. } if command.first().is_some_and(|word| word == "completions") => {
+            let script = command.get(1).and_then(|shell| completions::script(shell));
+            Invocation::Print(script.ok_or_else(|| ConfigError("write `completions` and bash, zsh or fish".into()))?)
+        }
         Arguments::Run { command, values } => Invocation::Run(merge(command, &values, &environment)?),
     })
 }
@@ -106,7 +110,7 @@ fn properties(path: &Path) -> Result<Entries, ConfigError> {
     Ok(entries)
 }
 
-fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes)? > FILE_BYTES_MAX {
         return Err(io::Error::other(format!("it is larger than {FILE_BYTES_MAX} bytes")));

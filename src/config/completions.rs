@@ -1,0 +1,55 @@
+//! The declarations as completion scripts for shells.
+
+use super::declaration::Spec;
+use super::option::GROUPS;
+use super::value::Arity;
+
+const COMMANDS: &str = "bootstrap completions schema";
+
+/// `None` for a shell that is not known.
+pub(super) fn script(shell: &str) -> Option<String> {
+    let specs = GROUPS.iter().flat_map(|group| group.specs);
+    Some(match shell {
+        "bash" => {
+            let options: String = specs.map(|spec| format!(" --{}", spec.name)).collect();
+            format!("complete -o default -W '{COMMANDS} --help --version{options}' heaviside\n")
+        }
+        "zsh" => {
+            let options: String = specs.map(zsh_option).collect();
+            format!("#compdef heaviside\n_arguments --help --version '1::command:({COMMANDS})' '*:: :'{options}\n")
+        }
+        "fish" => {
+            let commands =
+                format!("complete -c heaviside -n __fish_use_subcommand -f -a '{COMMANDS}' -l help -l version\n");
+            std::iter::once(commands).chain(specs.map(fish_option)).collect()
+        }
+        _ => return None,
+    })
+}
+
+fn zsh_option(spec: &Spec) -> String {
+    let (name, summary) = (spec.name, summary(spec));
+    match spec.arity {
+        Arity::Switch => format!(" \\\n  '--{name}=-[{summary}]::value:(true false)'"),
+        _ => format!(" \\\n  '--{name}=[{summary}]:value:{}'", if takes_path(spec) { "_files" } else { " " }),
+    }
+}
+
+fn fish_option(spec: &Spec) -> String {
+    let value = match spec.arity {
+        Arity::Switch => "",
+        _ if takes_path(spec) => " -r",
+        _ => " -x",
+    };
+    format!("complete -c heaviside -l {}{value} -d '{}'\n", spec.name, summary(spec))
+}
+
+fn takes_path(spec: &Spec) -> bool {
+    spec.placeholder.starts_with("PATH")
+}
+
+/// The first sentence of the help, without what a shell would read as syntax.
+fn summary(spec: &Spec) -> String {
+    let sentence = spec.help().split(". ").next().unwrap_or_default().trim_end_matches('.');
+    sentence.replace('\'', "’").replace(['`', '[', ']', '\\'], "")
+}
