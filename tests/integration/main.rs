@@ -37,7 +37,9 @@ mod kafka;
 mod lease;
 mod login;
 mod memory;
+mod options;
 mod reconnect;
+mod sequence;
 mod split_servers;
 mod startup;
 mod statements;
@@ -64,7 +66,9 @@ fn main() -> ExitCode {
         lease::tests(),
         login::tests(),
         memory::tests(),
+        options::tests(),
         reconnect::tests(),
+        sequence::tests(),
         split_servers::tests(),
         startup::tests(),
         statements::tests(),

@@ -1,16 +1,7 @@
 //! The five TLS modes, and client certificates. An account that requires TLS shows that every connection has it.
 
-use openssl::asn1::Asn1Time;
-use openssl::error::ErrorStack;
-use openssl::hash::MessageDigest;
-use openssl::pkey::{PKey, Private};
-use openssl::rsa::Rsa;
-use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
-use openssl::x509::{X509, X509Name};
-use tempfile::TempDir;
-
 use crate::support::Flavor::{MariaDb, Mysql84};
-use crate::support::{Daemon, Flavor, Server, Trial, scratch};
+use crate::support::{Certificates, Daemon, Flavor, Server, Trial};
 
 pub fn tests() -> Vec<Trial> {
     tests![
@@ -22,7 +13,7 @@ pub fn tests() -> Vec<Trial> {
 
 fn each_mode_checks_what_it_promises(flavor: Flavor) {
     let files = Certificates::new();
-    let server = files.server(flavor, "REQUIRE SSL");
+    let server = server(&files, flavor, "REQUIRE SSL");
     let mut daemon = Daemon::new(&server, &["--user=app"]);
     // The server's certificate is for 127.0.0.1, and not for localhost.
     for (mode, authority, host, refusal) in [
@@ -45,7 +36,7 @@ fn each_mode_checks_what_it_promises(flavor: Flavor) {
 
 fn a_client_certificate(flavor: Flavor) {
     let files = Certificates::new();
-    let server = files.server(flavor, "REQUIRE SUBJECT '/CN=client'");
+    let server = server(&files, flavor, "REQUIRE SUBJECT '/CN=client'");
     let mut daemon = Daemon::new(&server, &["--user=app", "--ssl=VERIFY_CA", &files.flag("ssl_ca", "ca", "pem")]);
     daemon.spawn().expect_error(&["Access denied"]);
 
@@ -66,53 +57,10 @@ fn a_server_without_tls() {
     daemon.set(&["--ssl=PREFERRED"]).start().expect_every_row();
 }
 
-/// An authority `ca` that has signed `server` and `client`, and another, `stranger`. Each has a `.pem` and a `.key`.
-struct Certificates(TempDir);
-
-impl Certificates {
-    fn new() -> Self {
-        let files = Self(scratch());
-        let authority = files.issue("ca", None).unwrap();
-        files.issue("stranger", None).unwrap();
-        files.issue("server", Some(&authority)).unwrap();
-        files.issue("client", Some(&authority)).unwrap();
-        files
-    }
-
-    fn flag(&self, option: &str, name: &str, extension: &str) -> String {
-        format!("--{option}={}/{name}.{extension}", self.0.path().display())
-    }
-
-    fn server(&self, flavor: Flavor, requirement: &str) -> Server {
-        let (certificate, key) = (self.flag("ssl-cert", "server", "pem"), self.flag("ssl-key", "server", "key"));
-        let server = Server::private(flavor, &[&self.flag("ssl-ca", "ca", "pem"), &certificate, &key]);
-        server.create_table();
-        server.create_app_account(&format!("IDENTIFIED BY 'maxwell' {requirement}"));
-        server
-    }
-
-    fn issue(&self, name: &str, issuer: Option<&(X509, PKey<Private>)>) -> Result<(X509, PKey<Private>), ErrorStack> {
-        let key = PKey::from_rsa(Rsa::generate(2048)?)?;
-        let mut subject = X509Name::builder()?;
-        subject.append_entry_by_text("CN", name)?;
-        let subject = subject.build();
-
-        let mut draft = X509::builder()?;
-        draft.set_version(2)?;
-        draft.set_subject_name(&subject)?;
-        draft.set_issuer_name(issuer.map_or(&subject, |(certificate, _)| certificate.subject_name()))?;
-        draft.set_pubkey(&key)?;
-        draft.set_not_before(&*Asn1Time::from_unix(0)?)?;
-        draft.set_not_after(&*Asn1Time::days_from_now(1)?)?;
-        draft.append_extension(match issuer {
-            Some(_) => SubjectAlternativeName::new().ip("127.0.0.1").build(&draft.x509v3_context(None, None))?,
-            None => BasicConstraints::new().critical().ca().build()?,
-        })?;
-        draft.sign(issuer.map_or(&key, |(_, key)| key), MessageDigest::sha256())?;
-        let certificate = draft.build();
-
-        std::fs::write(self.0.path().join(format!("{name}.pem")), certificate.to_pem()?).unwrap();
-        std::fs::write(self.0.path().join(format!("{name}.key")), key.private_key_to_pem_pkcs8()?).unwrap();
-        Ok((certificate, key))
-    }
+fn server(files: &Certificates, flavor: Flavor, requirement: &str) -> Server {
+    let (certificate, key) = (files.flag("ssl-cert", "server", "pem"), files.flag("ssl-key", "server", "key"));
+    let server = Server::private(flavor, &[&files.flag("ssl-ca", "ca", "pem"), &certificate, &key]);
+    server.create_table();
+    server.create_app_account(&format!("IDENTIFIED BY 'maxwell' {requirement}"));
+    server
 }

@@ -42,12 +42,15 @@ class Kafka(Throwaway):
         java, config = ["java", "-Xmx1g", "-cp", class_path()], folder / "server.properties"
         if not config.exists():
             controller = f"127.0.0.1:{free_port()}"
+            # A setting `listeners` adds to the two that every broker has.
+            listeners = [it.removeprefix("listeners=") for it in self.settings if it.startswith("listeners=")]
+            listeners += [f"PLAINTEXT://127.0.0.1:{port}", f"CONTROLLER://{controller}"]
             places = [
                 f"log.dirs={folder}/data",
-                f"listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controller}",
+                f"listeners={','.join(listeners)}",
                 f"controller.quorum.voters=1@{controller}",
             ]
-            config.write_text("\n".join([*places, *SETTINGS, *self.settings]))
+            config.write_text("\n".join([*SETTINGS, *self.settings, *places]))
             output(*java, "kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID, "--config", config)
         return [*java, "kafka.Kafka", str(config)]
 

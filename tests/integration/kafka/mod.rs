@@ -3,13 +3,18 @@
 mod delivery;
 mod placement;
 mod refusals;
+mod security;
+mod shaping;
 
 use serde_json::Value;
 
 use crate::support::{Daemon, Kafka, Record, Server, Trial};
 
 pub fn tests() -> Vec<Trial> {
-    [delivery::tests(), placement::tests(), refusals::tests()].into_iter().flatten().collect()
+    [delivery::tests(), placement::tests(), refusals::tests(), security::tests(), shaping::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Not started yet.

@@ -1,6 +1,7 @@
 //! An Apache Kafka broker. New topics get 12 partitions.
 
 use std::pin::pin;
+use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll, Waker};
@@ -69,6 +70,16 @@ impl Kafka {
     pub fn topic_name() -> String {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         format!("topic{:04}", COUNT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// For SCRAM-SHA-512. The Rust client has no call for this.
+    pub fn add_scram_user(&self, name: &str, password: &str) {
+        let class_path = String::from_utf8(servers_tool().args(["path", "kafka"]).output().unwrap().stdout).unwrap();
+        let mut java = Command::new("java");
+        java.args(["-XX:TieredStopAtLevel=1", "-cp", class_path.trim(), "kafka.admin.ConfigCommand", "--alter"]);
+        java.args(["--bootstrap-server", &self.address(), "--entity-type", "users", "--entity-name", name]);
+        let done = java.args(["--add-config", &format!("SCRAM-SHA-512=[password={password}]")]).output().unwrap();
+        assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
     }
 
     /// `settings` are the topic's own, such as `max.message.bytes`.

@@ -1,5 +1,6 @@
 //! Real servers, the daemon under test, and a network that can fail. Everything listens on loopback.
 
+mod certificates;
 mod client;
 mod daemon;
 mod kafka;
@@ -12,6 +13,7 @@ mod server;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+pub use certificates::Certificates;
 pub use client::Client;
 pub use daemon::Daemon;
 pub use kafka::{Kafka, Record};
