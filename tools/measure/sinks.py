@@ -64,10 +64,10 @@ def read_to_mark(daemon: Daemon) -> tuple[int, int]:
     return lines, size
 
 
-def check_rows(bed: Bed, rows: int) -> int:
+def check_rows(bed: Bed, rows: int, *flags: str) -> int:
     """Checks that the daemon gives a line for each row, and returns the size of its output."""
     bed.rewind()
-    with bed.launch(stdout=subprocess.PIPE) as daemon:
+    with bed.launch(*flags, stdout=subprocess.PIPE) as daemon:
         lines, size = read_to_mark(daemon)
         daemon.stop()
         if lines - 1 != rows:
