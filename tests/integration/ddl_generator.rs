@@ -90,7 +90,9 @@ impl Generator {
             settings +=
                 &format!(", sql_generate_invisible_primary_key = {}", self.one_in(8) && !statement.contains('?'));
         }
-        let client_charset = if self.one_in(8) { self.pick(&["latin1", "gbk"]) } else { "utf8mb4" };
+        // A binary column keeps a label's bytes, and `information_schema` cannot print them unless they are UTF-8.
+        let is_converted = self.one_in(6) && !statement.contains("'é'");
+        let client_charset = if is_converted { self.pick(&["latin1", "gbk"]) } else { "utf8mb4" };
 
         // A tilde marks a place where a comment may stand.
         let mut parts = statement.split('~');
@@ -192,7 +194,9 @@ impl Generator {
             25 if self.one_in(3) => format!("MODIFY {old} {}, {}", self.pick(TEXT_TYPES), self.convert(table)),
             25 => self.convert(table),
             // MariaDB 10.11 leaves the old table behind if it copies and renames one whose file name is encoded.
-            26 if self.is_mariadb() && !name.bytes().all(|byte| byte.is_ascii_graphic()) => "FORCE".into(),
+            26 if self.is_mariadb() && !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') => {
+                "FORCE".into()
+            }
             26 => format!("RENAME {} {}", self.pick(&["", "TO", "AS"]), self.any_table_name()),
             27 => format!("ADD UNIQUE{} ({old}){}", self.maybe(" KEY"), self.maybe(" USING HASH")),
             28 => format!("ADD INDEX ((LENGTH({old})))"),
