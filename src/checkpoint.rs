@@ -2,12 +2,13 @@
 //!
 //! A [`Checkpoint`] is stored as JSON. A later release may add a field with a default, and may never rename one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::{GtidSet, Position, TransactionId};
-use crate::schema::Edit;
+use crate::schema::{Edit, TableName};
 use crate::transaction::Boundary;
 
 /// With the schema of `schema_id`, all that a run needs to carry on.
@@ -18,7 +19,6 @@ pub struct Checkpoint {
     pub inside: Option<Inside>,
     pub schema_id: u64,
     /// The `output_sequence` of the first binlog row after the boundary. It is even.
-    #[serde(default)]
     pub sequence: u64,
     /// In GTID mode, everything up to each origin's last transaction that gave a message or changed the schema. A new
     /// source may lack the others.
@@ -27,6 +27,8 @@ pub struct Checkpoint {
     pub heartbeat: Option<SeenHeartbeat>,
     /// Definitions that were captured ahead of the boundary, in binlog order.
     pub deferred: Arc<[DeferredEdits]>,
+    /// The bootstrap in progress.
+    pub copy: Option<Arc<TableCopy>>,
 }
 
 /// Binlog rows are numbered in steps of two, which leaves the odd numbers to copied rows.
@@ -61,6 +63,70 @@ pub struct DeferredEdits {
     pub edits: Vec<Edit>,
 }
 
+/// A row's key, as one SQL literal for each column.
+pub type Key = Vec<String>;
+
+/// How far the copy of a table has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableCopy {
+    pub request_id: u64,
+    pub table: TableName,
+    pub comment: Option<String>,
+    pub key: CopyKey,
+    /// The cursor.
+    pub after: Option<Key>,
+    /// The cursor has come to the table's end.
+    pub has_read_all: bool,
+    /// The stream has since passed all that those reads saw, so only `revisits` can be missing.
+    pub is_settled: bool,
+    /// Keys to read again.
+    pub revisits: BTreeSet<Key>,
+    pub rows: u64,
+    /// Whether `bootstrap-start` and `bootstrap-complete` are sent.
+    pub has_started: bool,
+    pub has_completed: bool,
+}
+
+/// The key that a copy goes by. It has no columns if the table has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CopyKey {
+    pub columns: Vec<String>,
+    /// All that decides the order of each column: type, collation and direction.
+    pub order: Vec<String>,
+}
+
+impl TableCopy {
+    pub fn new(request_id: u64, table: TableName, comment: Option<String>) -> Self {
+        let (key, after, revisits, rows) = Default::default();
+        let [has_read_all, is_settled, has_started, has_completed] = [false; 4];
+        Self {
+            request_id,
+            table,
+            comment,
+            key,
+            after,
+            has_read_all,
+            is_settled,
+            revisits,
+            rows,
+            has_started,
+            has_completed,
+        }
+    }
+
+    /// Goes back to the table's first row.
+    pub fn rewind(&mut self) {
+        (self.after, self.has_read_all, self.is_settled, self.revisits) = Default::default();
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ClosedCopy {
+    pub request_id: u64,
+    pub rows: u64,
+    pub failure: Option<String>,
+}
+
 /// What turns one schema into the next.
 #[derive(Clone, Debug)]
 pub struct Revision {
@@ -76,8 +142,9 @@ pub struct Revision {
 #[derive(Clone, Debug)]
 pub struct Progress {
     pub checkpoint: Checkpoint,
-    /// Since the previous batch.
+    /// Since the previous batch, like `closed_copies`.
     pub revisions: Vec<Revision>,
+    pub closed_copies: Vec<ClosedCopy>,
     /// False if only state writes were passed. Storing that would be one more, and daemons would never fall quiet.
     pub is_worth_storing: bool,
 }
@@ -87,7 +154,8 @@ impl Progress {
     pub fn after(mut self, earlier: Option<Self>) -> Self {
         if let Some(mut earlier) = earlier {
             earlier.revisions.append(&mut self.revisions);
-            self.revisions = earlier.revisions;
+            earlier.closed_copies.append(&mut self.closed_copies);
+            (self.revisions, self.closed_copies) = (earlier.revisions, earlier.closed_copies);
             self.is_worth_storing |= earlier.is_worth_storing;
         }
         self

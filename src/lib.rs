@@ -3,6 +3,7 @@
 //! `docs/architecture.md` follows a row through these modules.
 
 pub mod binlog;
+pub mod bootstrap;
 pub mod charset;
 pub mod checkpoint;
 pub mod cli;

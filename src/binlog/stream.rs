@@ -70,7 +70,11 @@ impl EventStream {
         let mut offset = self.position.offset;
         match kind {
             EventKind::Rotate => self.position = parse_rotate(body)?,
-            EventKind::Heartbeat => {}
+            // Having left out transactions that we have, a server says with one of these how far it has come.
+            EventKind::Heartbeat if body != self.position.file.as_bytes() => {}
+            EventKind::Heartbeat | EventKind::GtidsBefore if kind == EventKind::Heartbeat || header.is_artificial() => {
+                self.position.offset = offset.max(header.end_offset.into());
+            }
             // A dump from the middle of a file repeats the file's format description.
             EventKind::FormatDescription if header.end_offset == 0 => {}
             _ if header.is_artificial() => {}

@@ -1,5 +1,6 @@
 //! The command line: which command runs, the log, signals and exit codes.
 
+mod bootstrap;
 mod detach;
 mod schema;
 
@@ -43,8 +44,11 @@ fn run(options: &Options) -> Result<(), Error> {
         [command, words @ ..] if command == "schema" => {
             print(&schema::run(words, &config::stream_settings(options, &run)?.start, &stop)?)
         }
+        [command] if command == "bootstrap" => {
+            bootstrap::run(config::bootstrap_command(options)?, &config::stream_settings(options, &run)?.start, &stop)
+        }
         // The word is not repeated, since it may be a password that has lost its option.
-        _ => Err("the only command is `schema`, and options begin with `--`. See --help".into()),
+        _ => Err("the commands are `bootstrap` and `schema`, and options begin with `--`. See --help".into()),
     }
 }
 

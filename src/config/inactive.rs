@@ -62,7 +62,6 @@ pub(super) const INACTIVE: &[Inactive] = &[
         "the names now begin with producer_partition",
     ),
     Inactive::new(Warning, "raft_member_id", "this version has no ha mode"),
-    Inactive::new(Warning, "bootstrapper", "this version serves no bootstrap requests"),
     Inactive::new(Warning, "producer_ack_timeout", "this version waits for acknowledgements without limit"),
     Inactive::new(
         Warning,

@@ -3,6 +3,7 @@
 //! [`option`] declares every option once. The readers, `--help` and `docs/options.md` all work from that table.
 
 mod arguments;
+mod bootstrap;
 mod completions;
 mod declaration;
 mod endpoints;
@@ -20,6 +21,7 @@ mod sources;
 mod tests;
 mod value;
 
+pub use bootstrap::{BootstrapCommand, bootstrap_command};
 pub use declaration::Opt;
 pub use links::expand_link;
 pub use options::Options;

@@ -1,6 +1,6 @@
 //! Every option that has an effect. After a change here, run `UPDATE_DOCS=1 cargo test config` for `docs/options.md`.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -124,6 +124,31 @@ declare! {
         IGNORE_MISSING_SCHEMA: bool = "ignore_missing_schema", default("false");
         /// Transactions to pass over, each as a GTID or `FILE:OFFSET`. Their rows are lost.
         SKIP_TRANSACTION: Vec<String> = "skip_transaction";
+    }
+
+    "Bootstrap" {
+        /// How requests for a table's existing rows are served: `async` beside the live changes, `sync` while those
+        /// wait, or `none`.
+        BOOTSTRAPPER: String = "bootstrapper", shown_as("MODE"), default("async");
+        /// A client with no checkpoint copies every table that its filter includes.
+        BOOTSTRAP_ON_START: bool = "bootstrap_on_start", default("false");
+        /// Copy no faster than this.
+        BOOTSTRAP_ROWS_PER_SECOND: Option<NonZeroU32> = "bootstrap_rows_per_second";
+    }
+
+    "The command bootstrap" {
+        /// The database of the table to copy.
+        DATABASE: Option<String> = "database", shown_as("NAME"), command_line_only;
+        /// The table to copy.
+        TABLE: Option<String> = "table", shown_as("NAME"), command_line_only;
+        /// Copy only the rows that meet this SQL condition.
+        WHERE: Option<String> = "where", shown_as("CONDITION"), command_line_only;
+        /// Text for the `comment` of the messages.
+        COMMENT: Option<String> = "comment", command_line_only;
+        /// Watch the request with this id, in place of making one.
+        MONITOR: Option<u64> = "monitor", shown_as("ID"), command_line_only;
+        /// Cancel the request with this id.
+        ABORT: Option<u64> = "abort", shown_as("ID"), command_line_only;
     }
 
     "Filtering" {

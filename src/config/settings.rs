@@ -11,9 +11,10 @@ use crate::daemon::{RunSettings, StreamSettings};
 use crate::pipeline::{self, Budget, ThreadSettings};
 use crate::stage::decode;
 use crate::start::{self, Request, StartFrom};
-use crate::{state, transaction};
+use crate::{bootstrap, state, transaction};
 
 pub fn run_settings(options: &Options) -> Result<RunSettings, ConfigError> {
+    super::bootstrap::refuse_outside_command(options)?;
     let producer = producer_settings(options)?;
     let encode = Arc::new(encode_settings(options, producer.is_keyed())?);
     let script = script(options, &encode)?;
@@ -30,6 +31,7 @@ pub fn run_settings(options: &Options) -> Result<RunSettings, ConfigError> {
         state_database: options.get(&SCHEMA_DATABASE)?,
         client_id: options.get(&CLIENT_ID)?,
         skipped_transactions: options.parse_list(&SKIP_TRANSACTION)?,
+        filters_copies: options.get(&BOOTSTRAP_ON_START)?,
         expects_whole_files: options.is_set(&BINLOG_FILE),
         feeds_script: script.is_some(),
         encode: encode.clone(),
@@ -55,7 +57,20 @@ pub fn stream_settings(options: &Options, run: &RunSettings) -> Result<StreamSet
     {
         return Err(options.invalid(&BINLOG_HEARTBEAT_INTERVAL, "it must be between 0 and binlog_read_timeout"));
     }
+    let bootstrap = bootstrap::Settings {
+        source: start.source.clone(),
+        state: start.state.clone(),
+        mode: options.parse(&BOOTSTRAPPER)?,
+        rows_per_second: options.get(&BOOTSTRAP_ROWS_PER_SECOND)?,
+        chunk_bytes: run.pipeline.budget.chunk_bytes(),
+    };
+    let bootstrap_on_start = options.get(&BOOTSTRAP_ON_START)?;
+    if bootstrap_on_start && bootstrap.mode == bootstrap::Mode::None {
+        return Err(options.invalid(&BOOTSTRAP_ON_START, "with bootstrapper=none nothing would be copied"));
+    }
     Ok(StreamSettings {
+        bootstrap,
+        bootstrap_on_start,
         request: request(options, start.gtid_mode)?,
         replay,
         recapture_schema: options.get(&RECAPTURE_SCHEMA)?,

@@ -1,7 +1,7 @@
 //! The types that an option can have.
 
 use std::fmt;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -125,7 +125,7 @@ macro_rules! whole_numbers {
         }
     )+};
 }
-whole_numbers!(u16, u32, u64, usize, NonZeroUsize);
+whole_numbers!(u16, u32, u64, usize, NonZeroU32, NonZeroUsize);
 
 impl Value for Duration {
     const PLACEHOLDER: &'static str = "DURATION";

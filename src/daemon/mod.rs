@@ -1,6 +1,7 @@
 //! Keeps a stream going: checks the servers, takes the lease, and starts one run after another.
 
 mod backoff;
+mod copying;
 mod files;
 mod preflight;
 mod stream;
@@ -35,6 +36,8 @@ pub struct StreamSettings {
     /// Store nothing, and take no lease.
     pub replay: bool,
     pub recapture_schema: bool,
+    pub bootstrap: crate::bootstrap::Settings,
+    pub bootstrap_on_start: bool,
     pub replica_server_id: u32,
     pub heartbeat_interval: Option<std::time::Duration>,
     /// How many times to try again in one outage. `None` for no limit.

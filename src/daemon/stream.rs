@@ -7,8 +7,9 @@ use tracing::{debug, info, warn};
 
 use super::backoff::Backoff;
 use super::supervise::supervise;
-use super::{DaemonError, Recovery, RunSettings, StreamSettings, preflight};
+use super::{DaemonError, Recovery, RunSettings, StreamSettings, copying, preflight};
 use crate::binlog::{FilePosition, XaId};
+use crate::bootstrap::Mode;
 use crate::checkpoint::Progress;
 use crate::interrupt::Interrupt;
 use crate::pipeline::{Parts, Run};
@@ -62,7 +63,11 @@ impl<'a> Stream<'a> {
             None => Reader::open(state)?.standing()?,
         };
         let mut source = Source::open(&settings.start, stop)?;
+        let is_new = stored.is_none();
         let mut standing = start::begin(&settings.request, stored, &mut source, store.as_mut())?;
+        if is_new && settings.bootstrap_on_start && !settings.replay {
+            copying::request_all(&mut standing, run);
+        }
         if settings.recapture_schema {
             start::check_resumable(&mut standing, &mut source, store.as_mut())?;
             let edits = start::recapture(&Scope::All, &mut standing, &mut source, store.as_mut())?;
@@ -136,7 +141,11 @@ impl<'a> Stream<'a> {
             wants_statement_text: run.decode.wants_statement_text(),
         };
         let dump = Dump::start(source.connection, &request)?;
-        let decoder = Decoder::new(run.decode.clone(), assembler, standing.checkpoint.clone(), standing.schema.clone());
+        let mut decoder =
+            Decoder::new(run.decode.clone(), assembler, standing.checkpoint.clone(), standing.schema.clone());
+        if let Some(store) = store.as_ref().filter(|_| settings.bootstrap.mode != Mode::None) {
+            decoder.connect_copier(copying::start_copier(&settings.bootstrap, standing, store, dump.nudge(), halt)?);
+        }
         let certainty = store.as_ref().map(Store::certainty);
         let may_send = Box::new(move || certainty.as_ref().is_none_or(|is_certain| is_certain()));
         self.announce();
@@ -150,7 +159,7 @@ impl<'a> Stream<'a> {
         } else {
             info!(
                 "ready: streaming {source} from {position} to {}. Only changes are sent: rows that already exist need a \
-                 bootstrap",
+                 bootstrap (`heaviside bootstrap`, or bootstrap_on_start)",
                 self.run.producer
             );
         }

@@ -32,6 +32,11 @@ impl Budget {
         self.bytes / 2
     }
 
+    /// One chunk of a bootstrap. The next is read while it is encoded.
+    pub fn chunk_bytes(self) -> usize {
+        (self.bytes / 16).min(2 * MIB)
+    }
+
     pub(super) fn unacknowledged_bytes(self) -> usize {
         (self.bytes / 4).min(32 * MIB)
     }

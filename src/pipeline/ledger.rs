@@ -147,7 +147,7 @@ mod tests {
     fn progress(schema_id: u64) -> Progress {
         let revision = Revision { schema_id, position: Default::default(), edits: Vec::new(), is_captured: false };
         let checkpoint = Checkpoint { schema_id, ..Checkpoint::default() };
-        Progress { checkpoint, revisions: vec![revision], is_worth_storing: true }
+        Progress { checkpoint, revisions: vec![revision], closed_copies: Vec::new(), is_worth_storing: true }
     }
 
     #[test]

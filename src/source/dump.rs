@@ -1,5 +1,7 @@
 //! The replication connection: asks for the binlog, and cuts what arrives into runs of whole events.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -42,7 +44,25 @@ impl DumpRequest {
     }
 }
 
+/// Makes a dump give a run even if nothing has arrived, so that the stages get a turn.
+#[derive(Clone)]
+pub struct Nudge(Arc<(AtomicBool, mio::Waker)>);
+
+impl Nudge {
+    pub fn send(&self) {
+        let (is_pending, waker) = &*self.0;
+        is_pending.store(true, Ordering::SeqCst);
+        // It fails only once the dump has gone.
+        let _ = waker.wake();
+    }
+
+    fn take(&self) -> bool {
+        self.0.0.swap(false, Ordering::SeqCst)
+    }
+}
+
 pub struct Dump {
+    nudge: Nudge,
     transport: Transport,
     slabs: Slabs,
     is_following: bool,
@@ -91,26 +111,30 @@ impl Dump {
             // Silence then means nothing.
             wire.transport.set_timeout(Duration::from_secs(365 * 24 * 3600));
         }
-        Ok(Self { transport: wire.transport, slabs: Slabs::default(), is_following, is_dry: false })
+        let nudge = Nudge(Arc::new((AtomicBool::new(false), wire.transport.waker()?)));
+        Ok(Self { nudge, transport: wire.transport, slabs: Slabs::default(), is_following, is_dry: false })
     }
 
-    /// Reads until the slab is full or the socket runs dry.
+    pub fn nudge(&self) -> Nudge {
+        self.nudge.clone()
+    }
+
+    /// Reads until the slab is full or the socket runs dry. After a nudge that may be nothing.
     fn fill(&mut self) -> Result<(), SourceError> {
         self.slabs.make_room();
         if std::mem::take(&mut self.is_dry) {
             self.transport.wait()?;
         }
-        let len = self.transport.read(self.slabs.room())?;
-        self.slabs.fill(len);
-        while !self.slabs.room().is_empty() {
+        let mut has_read = false;
+        while !self.is_dry && !self.slabs.room().is_empty() {
             match self.transport.try_read(self.slabs.room()) {
                 Ok(Some(len)) => self.slabs.fill(len),
+                Ok(None) => self.is_dry = true,
                 // What has arrived comes first: it may say why the connection ends. The next read fails again.
-                outcome => {
-                    self.is_dry = outcome.is_ok();
-                    break;
-                }
+                Err(_) if has_read => break,
+                Err(error) => return Err(error),
             }
+            has_read = true;
         }
         Ok(())
     }
@@ -172,6 +196,9 @@ impl EventSource for Dump {
                 {
                     return run(self.read_large_event(packet_len, event_size)?);
                 }
+            }
+            if self.is_dry && self.nudge.take() {
+                return run(Bytes::new());
             }
             self.fill()?;
         }

@@ -17,7 +17,7 @@ mod transport;
 pub use capture::{capture, capture_all};
 pub use checks::{cascading_tables, check_select, check_source};
 pub use connection::{Connection, Row};
-pub use dump::{Dump, DumpRequest, whole_event_packets_len};
+pub use dump::{Dump, DumpRequest, Nudge, whole_event_packets_len};
 pub use endpoint::{Address, Endpoint};
 pub use error::{SourceError, code};
 pub use file::FileReader;
@@ -29,6 +29,6 @@ use crate::binlog::EventRun;
 
 /// Gives events in binlog order, as many at a time as are at hand.
 pub trait EventSource: Send {
-    /// Waits for at least one event. `None` is the end of the binlog.
+    /// Waits for at least one event, or a [`Nudge`]. `None` is the end of the binlog.
     fn next_run(&mut self) -> Result<Option<EventRun>, SourceError>;
 }

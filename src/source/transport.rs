@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Interest, Poll, Token, Waker};
 use openssl::ssl::{ErrorCode, Ssl, SslStream};
 use openssl::x509::X509VerifyResult;
 
@@ -65,6 +65,11 @@ impl Transport {
 
     pub fn address(&self) -> &Address {
         &self.waiter.address
+    }
+
+    /// Ends a [`Self::wait`] from another thread.
+    pub fn waker(&self) -> Result<Waker, SourceError> {
+        Waker::new(self.waiter.poll.registry(), Token(1)).map_err(|error| self.waiter.lost(error))
     }
 
     pub fn set_timeout(&mut self, timeout: Duration) {

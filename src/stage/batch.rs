@@ -48,14 +48,31 @@ pub(super) struct TransactionInfo {
     pub thread_id: Option<u32>,
     /// `None` if the transaction goes on from the previous batch.
     pub first_xoffset: Option<u64>,
+    /// Set where the rows come from a bootstrap, and not from a transaction at all.
+    pub copy: Option<Box<CopyInfo>>,
+}
+
+#[derive(Debug)]
+pub(super) struct CopyInfo {
+    pub request_id: u64,
+    pub comment: Option<String>,
 }
 
 impl TransactionInfo {
+    pub fn of_copy(copy: CopyInfo) -> Self {
+        let (events_file, gtid, xid, server_id, thread_id) = Default::default();
+        let (start, copy) = (FilePosition::start_of(""), Some(Box::new(copy)));
+        Self { start, events_file, gtid, xid, server_id, thread_id, first_xoffset: Some(0), copy }
+    }
+
     pub fn position_of(&self, offset: u64) -> FilePosition {
         FilePosition { file: self.events_file.as_ref().unwrap_or(&self.start.file).clone(), offset }
     }
 
     pub fn refuse(&self, offset: u64, cause: impl Display) -> StageError {
+        if let Some(copy) = &self.copy {
+            return StageError::Copy { request_id: copy.request_id, cause: cause.to_string() };
+        }
         let transaction = self.gtid.map_or_else(|| TransactionId::Start(self.start.clone()), TransactionId::Gtid);
         StageError::Refused(Box::new(Refusal { at: self.position_of(offset), transaction, cause: cause.to_string() }))
     }
@@ -67,18 +84,40 @@ pub(super) enum MessageType {
     Insert,
     Update,
     Delete,
+    BootstrapStart,
+    BootstrapInsert,
+    BootstrapComplete,
 }
 
 impl MessageType {
     /// In the order of their numbers.
-    pub const ALL: [Self; 3] = [Self::Insert, Self::Update, Self::Delete];
+    pub const ALL: [Self; 6] = [
+        Self::Insert,
+        Self::Update,
+        Self::Delete,
+        Self::BootstrapStart,
+        Self::BootstrapInsert,
+        Self::BootstrapComplete,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Insert => "insert",
             Self::Update => "update",
             Self::Delete => "delete",
+            Self::BootstrapStart => "bootstrap-start",
+            Self::BootstrapInsert => "bootstrap-insert",
+            Self::BootstrapComplete => "bootstrap-complete",
         }
+    }
+
+    /// It stands for no row, so rules and scripts do not see it.
+    pub fn is_marker(self) -> bool {
+        matches!(self, Self::BootstrapStart | Self::BootstrapComplete)
+    }
+
+    pub fn is_of_copy(self) -> bool {
+        self.is_marker() || self == Self::BootstrapInsert
     }
 }
 
@@ -123,8 +162,17 @@ pub(super) struct RowSpan {
 }
 
 impl RowSpan {
+    /// The rows of a chunk all hold at one place of the stream, and share its number.
     pub fn sequence(&self, index: u32) -> u64 {
-        self.first_sequence + SEQUENCE_STEP * u64::from(index)
+        self.first_sequence + if self.message_type.is_of_copy() { 0 } else { SEQUENCE_STEP * u64::from(index) }
+    }
+
+    /// Drops the first `count` rows.
+    pub fn skip(&mut self, count: u32) -> Result<(), BinlogError> {
+        let (mut reader, mut row) = (self.reader(), Row::default());
+        (0..count).try_for_each(|_| reader.read(&mut row))?;
+        *self = Self { row_count: self.row_count - count, ..self.row(count, reader.offset()..self.rows.end) };
+        Ok(())
     }
 
     /// The span of only the row numbered `index`, which lies at `bytes`.

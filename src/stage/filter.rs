@@ -127,6 +127,7 @@ impl Stage for Filter {
             match item {
                 Item::Transaction(info) => self.enter(info, &mut kept),
                 Item::Rows(span) if span.plan.rules.is_none() && self.script.is_none() => self.keep(span, &mut kept),
+                Item::Rows(span) if span.message_type.is_marker() => self.keep(span, &mut kept),
                 Item::Rows(span) => self.examine(&span, &mut kept).map_err(|cause| {
                     kept.transaction().refuse(span.offset, format_args!("in {}, {cause}", span.plan.name))
                 })?,

@@ -1,6 +1,7 @@
 //! The stages that a row passes: batch in, batch out. No threads or sockets, and no clock but a script's time limit.
 
 mod batch;
+pub mod copy;
 pub mod ddl_message;
 pub mod decode;
 pub mod encode;
@@ -39,6 +40,10 @@ pub enum StageError {
     Transaction(#[from] TransactionError),
     #[error(transparent)]
     Refused(Box<Refusal>),
+    #[error(
+        "stopped in bootstrap {request_id}: {cause}\nTo go on without it, run `heaviside bootstrap --abort={request_id}`"
+    )]
+    Copy { request_id: u64, cause: String },
     /// A fault of the script that belongs to no transaction.
     #[error("{0}")]
     Script(String),

@@ -1,5 +1,7 @@
 //! Everything about a table's rows that can be worked out before the first one.
 
+use std::sync::Arc;
+
 use super::encode::{self, RowFormat};
 use super::filter::RowRules;
 use super::rules::{Mask, Verdict};
@@ -14,6 +16,8 @@ pub(super) struct Plan {
     pub name: TableName,
     /// It is our table of bootstrap requests, of which only inserts are sent, and which scripts do not see.
     pub is_of_requests: bool,
+    /// `None` for a row that a script has changed.
+    pub shape: Option<Arc<Shape>>,
     pub storages: Vec<Storage>,
     pub layout: ImageLayout,
     pub contents: Contents,
@@ -55,7 +59,7 @@ enum Nulled {
 }
 
 impl Plan {
-    pub fn new(shape: &Shape, verdict: Verdict, settings: &encode::Settings) -> Result<Self, String> {
+    pub fn new(shape: &Arc<Shape>, verdict: Verdict, settings: &encode::Settings) -> Result<Self, String> {
         let table = &shape.table;
         let mut fields: Vec<Option<Field>> = vec![None; table.columns.len()];
         for (slot, place) in shape.slots.iter().enumerate() {
@@ -73,7 +77,11 @@ impl Plan {
         let data: Vec<Field> = fields.into_iter().flatten().collect();
         let rules = RowRules::new(verdict, &data, shape.row_end);
         let storages = shape.slots.iter().map(|place| place.storage).collect();
-        Ok(Self { rules, ..Self::of(&table.name, storages, Contents { data, key, ..Contents::default() }, settings)? })
+        Ok(Self {
+            rules,
+            shape: Some(shape.clone()),
+            ..Self::of(&table.name, storages, Contents { data, key, ..Contents::default() }, settings)?
+        })
     }
 
     /// A plan that sends every row.
@@ -84,7 +92,16 @@ impl Plan {
         settings: &encode::Settings,
     ) -> Result<Self, String> {
         let (layout, format) = (ImageLayout::new(&storages), RowFormat::new(name, &contents, settings)?);
-        Ok(Self { name: name.clone(), is_of_requests: false, storages, layout, contents, rules: None, format })
+        Ok(Self {
+            name: name.clone(),
+            is_of_requests: false,
+            shape: None,
+            storages,
+            layout,
+            contents,
+            rules: None,
+            format,
+        })
     }
 }
 

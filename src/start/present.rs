@@ -66,7 +66,7 @@ fn visible_point(source: &mut Source<'_>, store: Option<&mut Store>) -> Result<(
             let status = connection.binlog_status()?;
             let is_ours = settings.state.endpoint.address == settings.source.address;
             match store.filter(|_| is_ours && status.logs(&settings.state.database)) {
-                Some(store) => store.beat(source.identity.server_id)?,
+                Some(store) => store.beater(source.identity.server_id)()?,
                 // A rotation waits for pending commits, so all before the present file is visible.
                 None => {
                     let file_start = FilePosition::start_of(&status.end.file);

@@ -10,5 +10,5 @@ use crate::state::Standing;
 pub(super) fn raise(standing: &mut Standing, reached: u64) {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
     let checkpoint = Checkpoint { sequence: reached.max(now).next_multiple_of(2), ..standing.checkpoint.clone() };
-    standing.advance(Progress { checkpoint, revisions: Vec::new(), is_worth_storing: true });
+    standing.advance(Progress { checkpoint, revisions: Vec::new(), closed_copies: Vec::new(), is_worth_storing: true });
 }

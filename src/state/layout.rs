@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use super::{Settings, StateError};
 use crate::checkpoint::Checkpoint;
 use crate::source::{Connection, ServerIdentity, SourceError, quote_name, quote_text};
-use crate::state_tables::{CHECKPOINTS, HEARTBEATS, SCHEMAS, TABLES};
+use crate::state_tables::{BOOTSTRAP, CHECKPOINTS, FAILURES, HEARTBEATS, SCHEMAS, TABLES};
 
 /// The `until_id` of a version that still holds.
 pub(super) const CURRENT: u64 = i64::MAX as u64;
 
-/// Names are binary, so that no collation takes two of them for one. `heartbeats` is as Maxwell has it.
-const DEFINITIONS: [(&str, &str); 4] = [
+/// Names are binary, so that no collation takes two of them for one. The last two are as Maxwell has them.
+const DEFINITIONS: [(&str, &str); 6] = [
     (
         CHECKPOINTS,
         "client_id VARBINARY(255) NOT NULL PRIMARY KEY, format SMALLINT UNSIGNED NOT NULL, \
@@ -29,6 +29,16 @@ const DEFINITIONS: [(&str, &str); 4] = [
         "client_id VARBINARY(255) NOT NULL, until_id BIGINT UNSIGNED NOT NULL, database_name VARBINARY(256) NOT NULL, \
          table_name VARBINARY(256) NOT NULL, from_id BIGINT UNSIGNED NOT NULL, definition LONGTEXT NOT NULL, \
          PRIMARY KEY (client_id, until_id, database_name, table_name)",
+    ),
+    (FAILURES, "bootstrap_id BIGINT NOT NULL PRIMARY KEY, cause TEXT NOT NULL"),
+    (
+        BOOTSTRAP,
+        "id BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY, database_name VARCHAR(255) NOT NULL, \
+         table_name VARCHAR(255) NOT NULL, where_clause TEXT NULL, is_complete TINYINT UNSIGNED NOT NULL DEFAULT 0, \
+         inserted_rows BIGINT UNSIGNED NOT NULL DEFAULT 0, total_rows BIGINT UNSIGNED NOT NULL DEFAULT 0, \
+         created_at DATETIME NULL, started_at DATETIME NULL, completed_at DATETIME NULL, \
+         binlog_file VARCHAR(255) NULL, binlog_position INT UNSIGNED DEFAULT 0, \
+         client_id VARCHAR(255) CHARACTER SET latin1 NOT NULL DEFAULT 'maxwell', comment VARCHAR(255) NULL",
     ),
     (
         HEARTBEATS,
@@ -52,13 +62,16 @@ pub(super) struct Names {
     pub schemas: String,
     pub tables: String,
     pub heartbeats: String,
+    pub bootstrap: String,
+    pub failures: String,
 }
 
 impl Names {
     pub fn new(settings: &Settings) -> Self {
-        let [checkpoints, schemas, tables, heartbeats] = [CHECKPOINTS, SCHEMAS, TABLES, HEARTBEATS]
-            .map(|table| format!("{}.{table}", quote_name(&settings.database)));
-        Self { client: quote_text(&settings.client_id), checkpoints, schemas, tables, heartbeats }
+        let [checkpoints, schemas, tables, heartbeats, bootstrap, failures] =
+            [CHECKPOINTS, SCHEMAS, TABLES, HEARTBEATS, BOOTSTRAP, FAILURES]
+                .map(|table| format!("{}.{table}", quote_name(&settings.database)));
+        Self { client: quote_text(&settings.client_id), checkpoints, schemas, tables, heartbeats, bootstrap, failures }
     }
 }
 
@@ -135,7 +148,10 @@ mod tests {
             r#""consequential":"0-1-8","heartbeat":{"value":1700000000000,"schema_id":2},"#,
             r#""deferred":[{"from":{"file":null,"gtids":"0-1-9"},"edits":["#,
             r#"{"database":{"name":"d","definition":{"charset":"latin1"}}},"#,
-            r#"{"table":{"name":{"database":"d","table":"v"},"entry":"view"}}]}]}}"#,
+            r#"{"table":{"name":{"database":"d","table":"v"},"entry":"view"}}]}],"#,
+            r#""copy":{"request_id":4,"table":{"database":"d","table":"t"},"comment":null,"#,
+            r#""key":{"columns":["id"],"order":["int - asc"]},"after":["7"],"has_read_all":false,"is_settled":false,"#,
+            r#""revisits":[["3"]],"rows":6,"has_started":true,"has_completed":false}}}"#,
         );
         let record: Record = from_json("a checkpoint", json.as_bytes()).unwrap();
         assert_eq!(simd_json::to_string(&record).unwrap(), json);

@@ -12,6 +12,9 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 /// Dropping it closes the session, which frees the lock.
 pub(super) struct Lease(Arc<Shared>);
 
+/// Lets another thread use the session, without keeping it open.
+pub(super) struct Loan(Weak<Shared>);
+
 struct Shared {
     /// `None` after any error, since a transaction may be left open.
     connection: Mutex<Option<Connection>>,
@@ -44,8 +47,8 @@ impl Lease {
     pub fn keep(connection: Connection) -> Self {
         let shared = Shared { connection: Mutex::new(Some(connection)), certain_until: Mutex::new(Instant::now()) };
         let lease = Self(Arc::new(shared));
-        let shared = Arc::downgrade(&lease.0);
-        let keeper = std::thread::Builder::new().name("lease".into()).spawn(move || renew(&shared));
+        let loan = lease.lend();
+        let keeper = std::thread::Builder::new().name("lease".into()).spawn(move || renew(&loan));
         keeper.expect("the system allows a few threads");
         lease
     }
@@ -58,10 +61,22 @@ impl Lease {
         self.0.with_session(work)
     }
 
+    pub fn lend(&self) -> Loan {
+        Loan(Arc::downgrade(&self.0))
+    }
+}
+
+impl Loan {
     /// Says, without waiting for the server, whether the lease is certain to be ours.
-    pub fn certainty(&self) -> impl Fn() -> bool + Send + use<> {
-        let shared = Arc::downgrade(&self.0);
-        move || shared.upgrade().is_some_and(|shared| Instant::now() < *shared.certain_until.lock().unwrap())
+    pub fn is_certain(&self) -> bool {
+        self.0.upgrade().is_some_and(|shared| Instant::now() < *shared.certain_until.lock().unwrap())
+    }
+
+    pub fn with_session<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, StateError>,
+    ) -> Result<T, StateError> {
+        self.0.upgrade().ok_or(StateError::LeaseLost)?.with_session(work)
     }
 }
 
@@ -78,11 +93,10 @@ impl Shared {
     }
 }
 
-fn renew(shared: &Weak<Shared>) {
+fn renew(loan: &Loan) {
     loop {
         std::thread::sleep(RENEWAL_INTERVAL);
-        let Some(shared) = shared.upgrade() else { return };
-        if let Err(error) = shared.with_session(|connection| Ok(connection.execute("DO 1")?)) {
+        if let Err(error) = loan.with_session(|connection| Ok(connection.execute("DO 1")?)) {
             return tracing::debug!("the lease's session has ended: {error}");
         }
     }

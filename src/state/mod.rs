@@ -3,12 +3,14 @@
 mod layout;
 mod lease;
 mod read;
+mod requests;
 mod standing;
 mod store;
 mod write;
 
 pub use layout::prepare_database;
 pub use read::Reader;
+pub use requests::{Request, RequestStatus, Requests};
 pub use standing::Standing;
 pub use store::{Patience, Store};
 

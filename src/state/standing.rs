@@ -1,6 +1,7 @@
 //! Where a client stands, and what of that is not stored yet.
 
-use crate::checkpoint::{Checkpoint, Progress, Revision};
+use super::Request;
+use crate::checkpoint::{Checkpoint, ClosedCopy, Progress, Revision};
 use crate::schema::{Edit, Schema};
 use crate::source::ServerIdentity;
 
@@ -12,6 +13,9 @@ pub struct Standing {
     pub schema: Schema,
     pub(super) history: History,
     pub(super) revisions: Vec<Revision>,
+    pub(super) closed_copies: Vec<ClosedCopy>,
+    /// Stored with the checkpoint, so that a new client gets both or neither.
+    pub new_requests: Vec<Request>,
     pub(super) has_news: bool,
 }
 
@@ -29,7 +33,17 @@ pub(super) enum History {
 impl Standing {
     /// A standing that does not follow from the stored history.
     pub fn anew(source: ServerIdentity, checkpoint: Checkpoint, schema: Schema) -> Self {
-        Self { source, checkpoint, schema, history: History::StartsAnew, revisions: Vec::new(), has_news: true }
+        let (revisions, closed_copies, new_requests) = Default::default();
+        Self {
+            source,
+            checkpoint,
+            schema,
+            history: History::StartsAnew,
+            revisions,
+            closed_copies,
+            new_requests,
+            has_news: true,
+        }
     }
 
     /// A standing at an earlier place of the stored history.
@@ -48,6 +62,7 @@ impl Standing {
     pub fn advance(&mut self, progress: Progress) {
         progress.revisions.iter().flat_map(|revision| &revision.edits).for_each(|edit| self.schema.apply(edit));
         self.revisions.extend(progress.revisions);
+        self.closed_copies.extend(progress.closed_copies);
         self.checkpoint = progress.checkpoint;
         self.has_news |= progress.is_worth_storing;
     }
@@ -57,13 +72,15 @@ impl Standing {
         let checkpoint = Checkpoint { schema_id: self.checkpoint.schema_id + 1, ..self.checkpoint.clone() };
         let (schema_id, position) = (checkpoint.schema_id, checkpoint.boundary.position.clone());
         let revisions = vec![Revision { schema_id, position, edits, is_captured: true }];
-        self.advance(Progress { checkpoint, revisions, is_worth_storing: true });
+        self.advance(Progress { checkpoint, revisions, closed_copies: Vec::new(), is_worth_storing: true });
     }
 
     /// For a daemon that stores nothing, and for one that just has.
     pub fn mark_stored(&mut self) {
         (self.history, self.has_news) = (History::Continues, false);
         self.revisions.clear();
+        self.closed_copies.clear();
+        self.new_requests.clear();
     }
 
     /// After a lost session, the last write may have been committed or not, and a new primary may lack several.

@@ -1,11 +1,13 @@
 //! Stores one client's standing, for as long as this process has the lease.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use tracing::info;
 
 use super::layout::{Names, create_missing};
-use super::lease::{Lease, Locking, try_lock};
+use super::lease::{Lease, Loan, Locking, try_lock};
 use super::read::{Tenure, tenure};
 use super::write::Writer;
 use super::{Reader, Settings, Standing, StateError};
@@ -21,7 +23,7 @@ pub struct Store {
     /// 0 until the lease has been ours.
     epoch: u64,
     lease: Option<Lease>,
-    last_heartbeat: i64,
+    heartbeats: Heartbeats,
     /// No schema before this is stored, as far as we know.
     oldest_schema_id: u64,
 }
@@ -38,7 +40,7 @@ impl Store {
         let host = sysinfo::System::host_name().unwrap_or_default();
         let holder = format!("process {} on {host:.200}", std::process::id());
         let (settings, names) = (settings.clone(), Names::new(settings));
-        Self { settings, names, holder, epoch: 0, lease: None, last_heartbeat: 0, oldest_schema_id: 0 }
+        Self { settings, names, holder, epoch: 0, lease: None, heartbeats: Heartbeats::default(), oldest_schema_id: 0 }
     }
 
     /// Asks the server whether the lease is still ours.
@@ -48,8 +50,8 @@ impl Store {
 
     /// Says, without waiting for the server, whether the present lease is certain to be ours.
     pub fn certainty(&self) -> impl Fn() -> bool + Send + use<> {
-        let certainty = self.lease.as_ref().map(Lease::certainty);
-        move || certainty.as_ref().is_some_and(|is_certain| is_certain())
+        let loan = self.lease.as_ref().map(Lease::lend);
+        move || loan.as_ref().is_some_and(Loan::is_certain)
     }
 
     /// Takes the lease for the first time, and returns what is stored.
@@ -86,7 +88,7 @@ impl Store {
     }
 
     pub fn save(&mut self, standing: &mut Standing) -> Result<(), StateError> {
-        let (epoch, holder, heartbeat) = (self.epoch, self.holder.clone(), self.next_heartbeat());
+        let (epoch, holder, heartbeat) = (self.epoch, self.holder.clone(), self.heartbeats.next());
         self.write(|writer| writer.save(epoch, &holder, standing, heartbeat))?;
         standing.mark_stored();
         match self.settings.schemas_max {
@@ -95,10 +97,15 @@ impl Store {
         }
     }
 
-    /// Commits a write. Whatever was in the same server's binlog before it is visible once this returns.
-    pub fn beat(&mut self, server_id: u32) -> Result<(), StateError> {
-        let heartbeat = self.next_heartbeat();
-        self.write(|writer| Ok(writer.beat(server_id, heartbeat)?))
+    /// Gives a function that commits a heartbeat. Whatever was in the same server's binlog before is then visible.
+    pub fn beater(&self, server_id: u32) -> impl Fn() -> Result<(), StateError> + Send + use<> {
+        let (loan, names) = (self.lease.as_ref().map(Lease::lend), Names::new(&self.settings));
+        let heartbeats = self.heartbeats.clone();
+        move || {
+            let beat =
+                |connection: &mut _| Ok(Writer { connection, names: &names }.beat(server_id, heartbeats.next())?);
+            loan.as_ref().ok_or(StateError::LeaseLost)?.with_session(beat)
+        }
     }
 
     /// Whether any schema but the present one may be stored.
@@ -172,14 +179,19 @@ impl Store {
         lease.with_session(|connection| work(&mut Writer { connection, names: &self.names }))
     }
 
-    /// Milliseconds since the epoch, as in Maxwell, and never the same twice.
-    fn next_heartbeat(&mut self) -> i64 {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-        self.last_heartbeat = now.max(self.last_heartbeat + 1);
-        self.last_heartbeat
-    }
-
     fn taken(&self, holder: String) -> StateError {
         StateError::LeaseTaken { client_id: self.settings.client_id.clone(), holder }
+    }
+}
+
+/// Milliseconds since the epoch, as in Maxwell. No value comes twice, since the server logs no update that changes nothing.
+#[derive(Clone, Default)]
+struct Heartbeats(Arc<AtomicI64>);
+
+impl Heartbeats {
+    fn next(&self) -> i64 {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+        self.0.fetch_max(now, Ordering::Relaxed);
+        self.0.fetch_add(1, Ordering::Relaxed)
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::layout::{CURRENT, Names, Record, to_literal};
 use super::standing::History;
-use super::{FORMAT, Standing, StateError};
+use super::{FORMAT, Standing, StateError, requests};
 use crate::binlog::FilePosition;
-use crate::checkpoint::Revision;
+use crate::checkpoint::{ClosedCopy, Revision, TableCopy};
 use crate::schema::Edit;
 use crate::source::{Connection, ServerIdentity, SourceError, quote_text};
 
@@ -47,6 +47,7 @@ impl Writer<'_> {
             return Err(StateError::LeaseLost);
         }
         self.save_history(standing)?;
+        self.save_requests(standing)?;
         // As in Maxwell, the row is that of the source's id, or of 0 in GTID mode.
         let has_gtids = standing.checkpoint.boundary.position.gtids.is_some();
         self.beat(if has_gtids { 0 } else { standing.source.server_id }, heartbeat)?;
@@ -77,6 +78,27 @@ impl Writer<'_> {
         let Names { schemas, tables, client, .. } = self.names;
         self.run(format!("DELETE FROM {schemas} WHERE client_id = {client} AND schema_id < {oldest_kept}"))?;
         self.run(format!("DELETE FROM {tables} WHERE client_id = {client} AND until_id <= {oldest_kept}"))
+    }
+
+    /// A request is complete only with the checkpoint that has passed its last message.
+    fn save_requests(&mut self, standing: &Standing) -> Result<(), SourceError> {
+        let Names { bootstrap, failures, .. } = self.names;
+        let update = |id, rows, more| {
+            format!(
+                "UPDATE {bootstrap} SET inserted_rows = {rows}, started_at = IFNULL(started_at, NOW()){more} WHERE id = {id}"
+            )
+        };
+        for ClosedCopy { request_id, rows, failure } in &standing.closed_copies {
+            self.run(update(request_id, rows, ", is_complete = 1, completed_at = NOW()"))?;
+            self.run(match failure {
+                Some(cause) => format!("REPLACE INTO {failures} VALUES ({request_id}, {})", quote_text(cause)),
+                None => format!("DELETE FROM {failures} WHERE bootstrap_id = {request_id}"),
+            })?;
+        }
+        if let Some(TableCopy { request_id, rows, .. }) = standing.checkpoint.copy.as_deref() {
+            self.run(update(request_id, rows, ""))?;
+        }
+        standing.new_requests.iter().try_for_each(|request| self.run(requests::insert(self.names, request, 0)))
     }
 
     fn save_history(&mut self, standing: &Standing) -> Result<(), SourceError> {

@@ -107,6 +107,11 @@ impl Assembler {
         Ok(())
     }
 
+    /// Every transaction that ends here or earlier has been shown.
+    pub fn position(&self) -> &FilePosition {
+        self.stream.position()
+    }
+
     /// Says that no more events follow in this file.
     pub fn end_file<E>(&mut self, visit: &mut impl FnMut(Step<'_>) -> Result<(), E>) -> Result<(), E> {
         if self.phase != Phase::Between {

@@ -128,7 +128,10 @@ impl Run {
             }
             daemon.settle();
         }
-        daemon.stop().lines()
+        // The message of a request has ids and times that differ from run to run.
+        let mut lines = daemon.wait_for_copies().stop().lines();
+        lines.retain(|line| !line.starts_with(r#"{"database":"maxwell","table":"bootstrap","type":"insert""#));
+        lines
     }
 }
 

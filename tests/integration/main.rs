@@ -24,6 +24,8 @@
 mod support;
 
 mod binlog_files;
+mod bootstrap;
+mod bootstrap_rule;
 mod cases;
 mod ddl_capture;
 mod ddl_generator;
@@ -58,6 +60,8 @@ fn main() -> ExitCode {
         ddl_capture::tests(),
         ddl_storm::tests(),
         binlog_files::tests(),
+        bootstrap::tests(),
+        bootstrap_rule::tests(),
         drift::tests(),
         failover::tests(),
         filter::tests(),

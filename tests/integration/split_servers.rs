@@ -11,13 +11,6 @@ pub fn tests() -> Vec<Trial> {
     ]
 }
 
-/// Points the options that begin with `role` at `server`.
-fn assign(daemon: &mut Daemon, role: &str, server: &Server, user: &str) {
-    for setting in ["host=127.0.0.1", &format!("port={}", server.port), &format!("user={user}"), "password=maxwell"] {
-        daemon.set(&[&format!("--{role}_{setting}")]);
-    }
-}
-
 /// Rows and DDL arrive, live and after a restart.
 fn follows(daemon: &mut Daemon) {
     daemon.start().expect_every_row().stop();
@@ -32,7 +25,7 @@ fn the_source_is_a_read_only_replica_of_the_state_server(tracking: Tracking) {
     let mut daemon = Daemon::new(&primary, &[tracking.flag(), "--output_binlog_position=true"]);
     let replica = primary.replica();
     replica.sql("FLUSH LOCAL BINARY LOGS");
-    assign(&mut daemon, "replication", &replica, "maxwell");
+    daemon.assign("replication", &replica, "maxwell");
 
     follows(&mut daemon);
     let position = daemon.messages()[0]["position"].to_string();
@@ -43,7 +36,7 @@ fn the_state_is_on_an_unrelated_server(tracking: Tracking) {
     let (source, state) = (tracking.shared_server(), Server::shared(Mysql84, &[]));
     source.create_table();
     let mut daemon = Daemon::new(&source, &[tracking.flag(), &format!("--port={}", state.port)]);
-    assign(&mut daemon, "replication", &source, "maxwell");
+    daemon.assign("replication", &source, "maxwell");
 
     follows(&mut daemon);
     assert!(source.sql("SHOW DATABASES LIKE 'maxwell'").is_empty());
@@ -56,8 +49,8 @@ fn definitions_come_from_the_schema_server() {
         .sql("CREATE USER blind IDENTIFIED BY 'maxwell'; GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO blind");
     let mut daemon = Daemon::new(&primary, &[]);
     let replica = primary.replica();
-    assign(&mut daemon, "replication", &replica, "blind");
-    assign(&mut daemon, "schema", &primary, "maxwell");
+    daemon.assign("replication", &replica, "blind");
+    daemon.assign("schema", &primary, "maxwell");
 
     follows(&mut daemon);
 }

@@ -6,6 +6,7 @@ mod outbox;
 mod pass;
 mod statement;
 mod tables;
+mod weaver;
 
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ pub use statement::read_statement;
 use self::outbox::Outbox;
 use self::pass::Pass;
 use self::tables::Tables;
+use self::weaver::Weaver;
+use super::copy::Line;
 use super::rules::Rules;
 use super::{Emit, RowBatch, Stage, StageError, encode};
 use crate::binlog::{EventRun, TransactionId};
@@ -36,6 +39,8 @@ pub struct Settings {
     pub expects_whole_files: bool,
     /// A script sees DDL and statements that are not printed.
     pub feeds_script: bool,
+    /// Rules on values apply to copied rows too.
+    pub filters_copies: bool,
     pub encode: Arc<encode::Settings>,
 }
 
@@ -49,13 +54,20 @@ pub struct Decoder {
     assembler: Assembler,
     tables: Tables,
     outbox: Outbox,
+    weaver: Weaver,
     settings: Arc<Settings>,
 }
 
 impl Decoder {
     /// `assembler` must start at the checkpoint, and `schema` be the one of the checkpoint.
     pub fn new(settings: Arc<Settings>, assembler: Assembler, checkpoint: Checkpoint, schema: Schema) -> Self {
-        Self { assembler, tables: Tables::new(settings.clone(), schema), outbox: Outbox::new(checkpoint), settings }
+        let (tables, weaver) = (Tables::new(settings.clone(), schema), Weaver::new(settings.clone()));
+        Self { assembler, tables, outbox: Outbox::new(checkpoint), weaver, settings }
+    }
+
+    /// Offers are looked at after each run of events, so the copier must nudge an idle source.
+    pub fn connect_copier(&mut self, line: Line) {
+        self.weaver.line = Some(line);
     }
 }
 
@@ -64,10 +76,12 @@ impl Stage for Decoder {
     type Output = RowBatch;
 
     fn process(&mut self, run: EventRun, emit: Emit<'_, RowBatch>) -> Result<(), StageError> {
-        let Self { assembler, tables, outbox, settings } = self;
+        let Self { assembler, tables, outbox, weaver, settings } = self;
         let outcome = assembler.feed(&run, &mut |step| {
             match step {
-                Step::Transaction(transaction) => Pass::new(transaction, settings, tables, outbox, emit).run()?,
+                Step::Transaction(transaction) => {
+                    Pass::new(transaction, settings, tables, outbox, weaver, emit).run()?
+                }
                 Step::Rotation(_) => outbox.note_news(),
                 Step::Unfinished(start) if settings.expects_whole_files => {
                     return Err(TransactionError::Cut(start.clone()).into());
@@ -85,6 +99,7 @@ impl Stage for Decoder {
         }
         // What came before a fault is still delivered, so that the checkpoint stands right in front of it.
         outbox.flush(emit)?;
-        outcome
+        outcome?;
+        Ok(weaver.weave(assembler.position(), tables.schema(), outbox, emit)?)
     }
 }

@@ -1,9 +1,11 @@
 //! Collects items into batches, and keeps the checkpoint that goes with each.
 
-use crate::binlog::Gtid;
-use crate::checkpoint::{Checkpoint, Inside, Progress, Revision, SEQUENCE_STEP, SeenHeartbeat};
+use std::sync::Arc;
+
+use crate::binlog::{Gtid, Position};
+use crate::checkpoint::{Checkpoint, ClosedCopy, Inside, Progress, Revision, SEQUENCE_STEP, SeenHeartbeat, TableCopy};
 use crate::schema::Edit;
-use crate::stage::batch::{Item, RowBatch, TransactionInfo};
+use crate::stage::batch::{CopyInfo, Item, RowBatch, RowSpan, TransactionInfo};
 use crate::stage::{Emit, Halted};
 use crate::transaction::{Step, Transaction};
 
@@ -15,6 +17,7 @@ pub(super) struct Outbox {
     /// Holds after the last transaction that was passed, or the last cut.
     checkpoint: Checkpoint,
     revisions: Vec<Revision>,
+    closed_copies: Vec<ClosedCopy>,
     has_moved: bool,
     has_news: bool,
     items: Vec<Item>,
@@ -33,6 +36,7 @@ impl Outbox {
             resumed: checkpoint.inside.clone(),
             checkpoint,
             revisions: Vec::new(),
+            closed_copies: Vec::new(),
             has_moved: false,
             has_news: false,
             items: Vec::new(),
@@ -145,7 +149,7 @@ impl Outbox {
         let (start, events_file) = (transaction.start.clone(), transaction.events_file.clone());
         self.open_items = Some(self.items.len());
         self.size_bytes += size_of::<Item>();
-        let info = TransactionInfo { start, events_file, gtid, xid, server_id, thread_id, first_xoffset };
+        let info = TransactionInfo { start, events_file, gtid, xid, server_id, thread_id, first_xoffset, copy: None };
         self.items.push(Item::Transaction(info));
     }
 
@@ -168,11 +172,53 @@ impl Outbox {
         let progress = Progress {
             checkpoint: self.checkpoint.clone(),
             revisions: std::mem::take(&mut self.revisions),
+            closed_copies: std::mem::take(&mut self.closed_copies),
             is_worth_storing: std::mem::take(&mut self.has_news),
         };
         let next_items = Vec::with_capacity(self.items.len());
         let (items, size_bytes) =
             (std::mem::replace(&mut self.items, next_items), std::mem::take(&mut self.size_bytes));
         RowBatch { items, is_cut, progress, size_bytes }
+    }
+}
+
+/// Copied rows, which come between transactions.
+impl Outbox {
+    pub fn position(&self) -> &Position {
+        &self.checkpoint.boundary.position
+    }
+
+    /// For a change that goes with the transaction being read.
+    #[inline]
+    pub fn copy(&mut self) -> &mut Option<Arc<TableCopy>> {
+        &mut self.checkpoint.copy
+    }
+
+    /// For a change that needs a batch of its own.
+    pub fn change_copy(&mut self) -> &mut Option<Arc<TableCopy>> {
+        (self.has_moved, self.has_news) = (true, true);
+        self.copy()
+    }
+
+    pub fn close_copy(&mut self, failure: Option<String>) {
+        let closed = self.change_copy().take();
+        self.closed_copies.extend(closed.map(|copy| ClosedCopy {
+            request_id: copy.request_id,
+            rows: copy.rows,
+            failure,
+        }));
+    }
+
+    /// The odd number between the rows that are sent and those that are not.
+    pub fn copy_sequence(&self) -> u64 {
+        self.checkpoint.next_sequence().saturating_sub(1)
+    }
+
+    /// A chunk is never cut, since the cursor passes it whole.
+    pub fn push_copied(&mut self, copy: &TableCopy, spans: Vec<RowSpan>) {
+        let info = CopyInfo { request_id: copy.request_id, comment: copy.comment.clone() };
+        self.items.push(Item::Transaction(TransactionInfo::of_copy(info)));
+        self.size_bytes += spans.iter().map(|span| size_of::<Item>() + span.rows.len()).sum::<usize>();
+        self.items.extend(spans.into_iter().map(Item::Rows));
     }
 }

@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::outbox::Outbox;
 use super::tables::{Tables, Treatment};
+use super::weaver::Weaver;
 use super::{Settings, heartbeat, json_diffs};
 use crate::binlog::{BinlogError, EventKind, FilePosition, ImageLayout, RowsEvent, RowsKind, parse_statement_text};
 use crate::stage::batch::{Item, RowSpan};
@@ -26,6 +27,7 @@ pub(super) struct Pass<'a> {
     pub settings: &'a Settings,
     pub tables: &'a mut Tables,
     pub outbox: &'a mut Outbox,
+    pub weaver: &'a mut Weaver,
     emit: Emit<'a, RowBatch>,
     /// Named by `skip_transaction`. Its DDL is still followed.
     pub is_skipped: bool,
@@ -41,11 +43,23 @@ impl<'a> Pass<'a> {
         settings: &'a Settings,
         tables: &'a mut Tables,
         outbox: &'a mut Outbox,
+        weaver: &'a mut Weaver,
         emit: Emit<'a, RowBatch>,
     ) -> Self {
         let is_skipped = settings.skipped_transactions.iter().any(|id| transaction.is(id));
         let rows_done = outbox.resumed(transaction).map_or(0, |inside| inside.rows_done);
-        Self { transaction, settings, tables, outbox, emit, is_skipped, next_row: 0, rows_done, statement: None }
+        Self {
+            transaction,
+            settings,
+            tables,
+            outbox,
+            weaver,
+            emit,
+            is_skipped,
+            next_row: 0,
+            rows_done,
+            statement: None,
+        }
     }
 
     pub fn run(mut self) -> Result<(), StageError> {
@@ -138,20 +152,8 @@ impl<'a> Pass<'a> {
         let rows = if rows.has_json_diffs { json_diffs::resolve(&plan.layout, &rows) } else { Ok(rows) };
         let rows = rows.map_err(|cause| refuse(self, &cause))?;
         let row_count = count_rows(&plan.layout, kind, &rows).map_err(|cause| refuse(self, &cause))?;
-        let skipped = self.rows_done.saturating_sub(self.next_row).min(row_count.into()) as u32;
-        let first_row = self.next_row + u64::from(skipped);
-        self.next_row += u64::from(row_count);
-        if skipped == row_count {
-            return Ok(());
-        }
-
-        let mut rest = &rows.content[rows.rows_start..];
-        for _ in 0..skipped {
-            let shape = plan.layout.row_shape(kind, &rows.content);
-            plan.layout.skip_row(shape, &mut rest).map_err(|cause| refuse(self, &cause))?;
-        }
-        let span = RowSpan {
-            rows: rows.content.len() - rest.len()..rows.content.len(),
+        let mut span = RowSpan {
+            rows: rows.rows_start..rows.content.len(),
             content: match rows.content {
                 Cow::Borrowed(content) => event.body.slice_ref(content),
                 Cow::Owned(content) => content.into(),
@@ -160,9 +162,9 @@ impl<'a> Pass<'a> {
             kind,
             message_type: kind.into(),
             closes_rows: false,
-            row_count: row_count - skipped,
-            first_row,
-            first_sequence: self.outbox.sequence(first_row),
+            row_count,
+            first_row: self.next_row,
+            first_sequence: self.outbox.sequence(self.next_row),
             timestamp: event.header.timestamp,
             offset: event.offset,
             end_offset: event.header.end_offset,
@@ -171,7 +173,14 @@ impl<'a> Pass<'a> {
             first_xoffset: 0,
             has_commit: false,
         };
-        self.outbox.make_room(self.transaction, first_row, self.emit)?;
+        self.weaver.watch_rows(&span, self.outbox);
+        self.next_row += u64::from(row_count);
+        match self.rows_done.saturating_sub(span.first_row) {
+            done if done >= row_count.into() => return Ok(()),
+            0 => {}
+            done => span.skip(done as u32).map_err(|cause| self.refuse(event, cause))?,
+        }
+        self.outbox.make_room(self.transaction, span.first_row, self.emit)?;
         let size_bytes = span.content.len() + span.row_count as usize * ROW_OVERHEAD_BYTES;
         self.outbox.push(self.transaction, Item::Rows(span), size_bytes);
         Ok(())

@@ -48,7 +48,9 @@ impl Pass<'_> {
 
         let followed = self.tables.follow(&statement);
         self.warn_of_blind_spots(event, &followed);
-        let Followed { changes, edits, .. } = followed;
+        let Followed { changes, edits, unlogged_rows } = followed;
+        let changed = changes.iter().filter_map(|change| Some(TableName::new(change.database(), change.table()?)));
+        self.weaver.watch_ddl(changed.chain(unlogged_rows), self.outbox);
         if !edits.is_empty() || changes.iter().any(|change| !matches!(change, Change::TableTruncate(_))) {
             self.outbox.note_edits(edits);
         }

@@ -11,7 +11,7 @@ use crate::schema::{Edit, Entry, Followed, Schema, TableName, fold_case};
 use crate::stage::plan::Plan;
 use crate::stage::rules::Verdict;
 use crate::stage::shape::reconcile;
-use crate::state_tables::{BOOTSTRAP, CHECKPOINTS, HEARTBEATS, SCHEMAS, TABLES};
+use crate::state_tables::{self, BOOTSTRAP, HEARTBEATS};
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
@@ -90,11 +90,8 @@ impl Tables {
         Ok(healed)
     }
 
-    /// Whether the table holds the state of a daemon. That of others is known by the tables beside it.
-    pub fn is_state(&self, TableName { database, table }: &TableName) -> bool {
-        *database == self.own_state_database()
-            || [CHECKPOINTS, SCHEMAS, TABLES].contains(&table.as_str())
-            || ([HEARTBEATS, BOOTSTRAP].contains(&table.as_str()) && self.schema.entry(database, CHECKPOINTS).is_some())
+    pub fn is_state(&self, name: &TableName) -> bool {
+        state_tables::is_state(name, &self.settings.state_database, &self.schema)
     }
 
     fn own_state_database(&self) -> String {
@@ -146,7 +143,7 @@ impl Tables {
     ) -> Result<(Option<Plan>, Option<Edit>), String> {
         let map = TableMap::parse(description, server).map_err(|error| format!("in {name}, {error}"))?;
         let tracked = self.schema.entry(&name.database, &name.table);
-        let shape = reconcile(tracked, &map, server.flavor).map_err(|drift| drift.to_string())?;
+        let shape = Arc::new(reconcile(tracked, &map, server.flavor).map_err(|drift| drift.to_string())?);
         let plan = (!shape.table.sequence).then(|| Plan::new(&shape, verdict, &self.settings.encode)).transpose()?;
         let healed = shape.healed.then(|| {
             let was = tracked.map_or_else(|| "nothing".into(), Entry::to_string);

@@ -18,6 +18,8 @@ pub(super) struct Envelope {
     head: Vec<u8>,
     /// From `position` to `schema_id`.
     tail: Vec<u8>,
+    /// The member that a bootstrap request may add.
+    comment: Vec<u8>,
 }
 
 /// The keys that the naming strategy changes.
@@ -34,11 +36,11 @@ impl Envelope {
         let [server_id, thread_id, schema_id, push_ts] =
             ["server_id", "thread_id", "schema_id", "push_ts"].map(|name| member(&output.spell(name)));
         let leads = Leads { server_id, thread_id, schema_id, push_ts };
-        Self { output: output.clone(), leads, head: Vec::new(), tail: Vec::new() }
+        Self { output: output.clone(), leads, head: Vec::new(), tail: Vec::new(), comment: Vec::new() }
     }
 
     pub fn prepare(&mut self, transaction: &TransactionInfo, span: &RowSpan) {
-        let Self { output, leads, head, tail } = self;
+        let Self { output, leads, head, tail, comment } = self;
         head.clear();
         head.extend_from_slice(&span.plan.format.opening);
         if let Some(statement) = span.statement.as_ref().filter(|_| output.sends_query()) {
@@ -52,6 +54,16 @@ impl Envelope {
         write_optional(b",\"xid\":", transaction.xid.filter(|_| output.commit_info), head);
 
         tail.clear();
+        if let Some(copy) = &transaction.copy {
+            let has_schema = output.schema_id && !span.message_type.is_marker();
+            write_optional(&leads.schema_id, has_schema.then_some(span.schema_id), tail);
+            comment.clear();
+            if let Some(text) = &copy.comment {
+                comment.extend_from_slice(b",\"comment\":");
+                write_string(text, comment);
+            }
+            return;
+        }
         if output.format == OutputFormat::Arrays && span.end_offset > 0 {
             tail.extend_from_slice(b",\"logPos\":");
             write_number(span.end_offset, tail);
@@ -71,7 +83,8 @@ impl Envelope {
     #[inline]
     pub fn write(&self, span: &RowSpan, index: u32, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.head);
-        if self.output.commit_info {
+        let is_of_copy = span.message_type.is_of_copy();
+        if self.output.commit_info && !is_of_copy {
             if span.has_commit && index + 1 == span.row_count {
                 out.extend_from_slice(b",\"commit\":true");
             } else {
@@ -86,6 +99,9 @@ impl Envelope {
         if let Some(clock) = self.output.push_clock {
             out.extend_from_slice(&self.leads.push_ts);
             write_seconds(clock(), out);
+        }
+        if is_of_copy {
+            out.extend_from_slice(&self.comment);
         }
     }
 }

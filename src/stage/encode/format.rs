@@ -156,6 +156,11 @@ impl RowFormat {
         Ok(())
     }
 
+    /// Like [`Self::write_body`], for a message that stands for no row.
+    pub(super) fn write_no_body(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(if matches!(self.body, Body::Arrays) { b",\"data\":[]}" } else { b",\"data\":{}}" });
+    }
+
     #[inline]
     fn write_object(&self, members: &[Member], image: &[Cell<'_>], out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();

@@ -114,7 +114,10 @@ impl Encoder {
         self.envelope.write(span, index, lines);
         format.write_keys(row, lines)?;
         let data_start = lines.len();
-        format.write_body(row, &mut self.places, lines)?;
+        match span.message_type.is_marker() {
+            true => format.write_no_body(lines),
+            false => format.write_body(row, &mut self.places, lines)?,
+        }
         if let Some(encryption) = &self.settings.output.encryption {
             encryption.seal(start, data_start, lines)?;
         }

@@ -45,9 +45,10 @@ fn origin<'js>(
     let origin = Object::new(ctx.clone())?;
     let position = transaction.gtid.map_or_else(|| transaction.position_of(offset).to_string(), |it| it.to_string());
     origin.set("timestamp", timestamp)?;
-    origin.set("position", position)?;
+    let is_logged = transaction.copy.is_none();
+    origin.set("position", is_logged.then_some(position))?;
     origin.set("xid", transaction.xid)?;
-    origin.set("server_id", transaction.server_id)?;
+    origin.set("server_id", is_logged.then_some(transaction.server_id))?;
     origin.set("thread_id", transaction.thread_id)?;
     Ok(origin)
 }

@@ -53,6 +53,15 @@ impl Daemon {
         self
     }
 
+    /// Points the options that begin with `role` at `server`.
+    pub fn assign(&mut self, role: &str, server: &Server, user: &str) -> &mut Self {
+        for setting in ["host=127.0.0.1", &format!("port={}", server.port), &format!("user={user}"), "password=maxwell"]
+        {
+            self.set(&[&format!("--{role}_{setting}")]);
+        }
+        self
+    }
+
     /// Removes the flag with this name, such as `--port`.
     pub fn unset(&mut self, name: &str) -> &mut Self {
         self.flags.retain(|flag| flag_name(flag) != name);
@@ -116,6 +125,21 @@ impl Daemon {
     pub fn wait_for(&mut self, what: &str, mut condition: impl FnMut() -> bool) -> &mut Self {
         self.process().wait_for(what, |_| condition());
         self
+    }
+
+    #[track_caller]
+    pub fn wait_for_output(&mut self, text: &str) -> &mut Self {
+        let output = self.output();
+        self.wait_for(text, || memchr::memmem::find(&std::fs::read(&output).unwrap(), text.as_bytes()).is_some())
+    }
+
+    /// Returns once every bootstrap request is complete.
+    #[track_caller]
+    pub fn wait_for_copies(&mut self) -> &mut Self {
+        let server = self.source.clone();
+        self.wait_for("the bootstrap", || {
+            server.sql("SELECT 1 FROM maxwell.bootstrap WHERE NOT is_complete").is_empty()
+        })
     }
 
     /// Commits a row to `zz.mark`, and returns a text that only its message contains.

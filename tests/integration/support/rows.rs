@@ -28,6 +28,11 @@ impl Client {
         self.sql(insert_statement(ids, filler_bytes));
     }
 
+    /// Asks the default client for a bootstrap of this table of `d`.
+    pub fn request_copy(&self, table: &str) {
+        self.sql(format!("INSERT INTO maxwell.bootstrap (database_name, table_name) VALUES ('d', '{table}')"));
+    }
+
     /// The rows that the table holds.
     pub fn ids(&self) -> Vec<u64> {
         self.column("SELECT id FROM d.t ORDER BY id").iter().map(|id| id.parse().unwrap()).collect()

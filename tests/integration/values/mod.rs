@@ -1,4 +1,5 @@
-//! Random values of every type and character set: each message must equal what `SELECT` shows.
+//! Random values of every type and character set: each message must equal what `SELECT` shows, and a bootstrap must give
+//! the same bytes.
 //!
 //! `HEAVISIDE_TEST_SEED=N tools/test values::` tries other values.
 
@@ -74,10 +75,30 @@ fn check_tables(server: &Server, tables: &[Vec<Column>], rng: &mut Rng) {
         script += &format!("INSERT INTO {name} VALUES {};", rows.join(",\n"));
     }
     server.sql(script);
-    let messages = daemon.settle().stop().messages();
+    named("captured").for_each(|(name, _)| server.request_copy(&name));
+    let messages = daemon.wait_for_copies().settle().stop().messages();
     for (name, columns) in named("captured").chain(named("created")) {
-        let rows: Vec<&Value> = messages.iter().filter(|it| it["table"] == *name).map(|it| &it["data"]).collect();
-        check_rows(server, &name, columns, &rows);
+        let inserts = messages.iter().filter(|it| it["table"] == *name && it["type"] == "insert");
+        check_rows(server, &name, columns, &inserts.map(|it| &it["data"]).collect::<Vec<_>>());
+    }
+    let lines = daemon.lines();
+    named("captured").for_each(|(name, _)| check_copy(&lines, &name));
+}
+
+/// A copied row's `data` has the very bytes of the streamed one.
+fn check_copy(lines: &[String], table: &str) {
+    let data = |message_type| {
+        let opening = format!(r#"{{"database":"d","table":"{table}","type":"{message_type}","#);
+        let lines = lines.iter().filter(move |line| line.starts_with(&opening));
+        lines.map(|line| line.split_once(r#","data":"#).unwrap().1).collect::<Vec<_>>()
+    };
+    let (streamed, copied) = (data("insert"), data("bootstrap-insert"));
+    assert_eq!(copied.len(), ROWS, "copied rows of {table}");
+    for (streamed, copied) in streamed.iter().zip(copied) {
+        for (streamed, copied) in streamed.split(r#","c"#).zip(copied.split(r#","c"#)) {
+            assert_eq!(copied, streamed, "the copy of {table}");
+        }
+        assert_eq!(copied.len(), streamed.len());
     }
 }
 

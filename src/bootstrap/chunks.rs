@@ -1,0 +1,111 @@
+//! Reads a table's rows from the source, as row images.
+
+use super::CopyError;
+use super::description::Description;
+use super::image::write_image;
+use super::pace::Pace;
+use crate::checkpoint::{Key, TableCopy};
+use crate::source::{Connection, Row, SourceError};
+use crate::stage::copy::{Chunk, Coverage};
+
+/// Few enough for the server to look each one up by key.
+const REVISITS_MAX: usize = 500;
+
+/// Gives strings in their own charsets and times in UTC, and makes sure that a `where` can only read.
+pub fn prepare_session(connection: &mut Connection) -> Result<(), SourceError> {
+    connection.execute(
+        "SET character_set_results = NULL, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', \
+         max_sort_length = 16384, net_write_timeout = 3600",
+    )?;
+    connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY").map(drop)
+}
+
+pub(super) struct Reader<'a> {
+    pub connection: &'a mut Connection,
+    pub description: &'a Description,
+    pub condition: Option<&'a str>,
+    pub pace: &'a mut Pace,
+}
+
+impl Reader<'_> {
+    /// The keys that must be read again, or the rows after the cursor.
+    pub fn read_keyed(&mut self, copy: &TableCopy, locks_rows: bool) -> Result<Chunk, CopyError> {
+        let (description, limit) = (self.description, self.pace.rows());
+        // Keys that are never quiet must not hold the copy up, so they wait until enough have gathered.
+        let revisits_now = copy.has_read_all || copy.revisits.len() >= REVISITS_MAX;
+        let revisits: Vec<Key> =
+            copy.revisits.iter().take(limit.min(REVISITS_MAX)).take_while(|_| revisits_now).cloned().collect();
+        let bounds = match &copy.after {
+            _ if revisits_now => Some(description.is_among(&revisits)),
+            after => after.as_ref().map(|after| description.is_after(after)),
+        };
+        let select = description.select(&self.condition.into_iter().chain(bounds.as_deref()).collect::<Vec<_>>());
+        let sql = format!("{select} LIMIT {limit}{}", if locks_rows { " LOCK IN SHARE MODE" } else { "" });
+
+        let (mut draft, mut has_overflowed) = (Draft::new(description), false);
+        self.connection.for_each_row(&sql, |row| {
+            has_overflowed = !revisits_now && self.pace.is_full(draft.content.len());
+            if has_overflowed { Ok(()) } else { draft.push(row) }
+        })?;
+        let is_last = !has_overflowed && draft.row_count < limit;
+        Ok(draft.finish(if revisits_now { Coverage::Keys(revisits) } else { Coverage::Range { is_last } }))
+    }
+
+    /// Reads a table with no key in one statement, and hands `take` a chunk at a time. After a failure, or once `take`
+    /// returns an error, the connection is of no more use.
+    pub fn read_keyless(
+        &mut self,
+        mut take: impl FnMut(Chunk, &mut Pace) -> Result<(), CopyError>,
+    ) -> Result<(), CopyError> {
+        let (description, pace) = (self.description, &mut *self.pace);
+        let mut draft = Draft::new(description);
+        self.connection.for_each_row(&description.select(self.condition.as_slice()), |row| {
+            draft.push(row)?;
+            if draft.row_count < pace.rows() && !pace.is_full(draft.content.len()) {
+                return Ok(());
+            }
+            take(
+                std::mem::replace(&mut draft, Draft::new(description)).finish(Coverage::Range { is_last: false }),
+                pace,
+            )
+        })?;
+        take(draft.finish(Coverage::Range { is_last: true }), pace)
+    }
+
+    /// For reads that the stream does not watch over: keeps DDL out until [`Self::unpin`], and fails if any got in.
+    pub fn pin(&mut self) -> Result<(), CopyError> {
+        self.connection.execute("START TRANSACTION")?;
+        self.connection.execute(&format!("SELECT 1 FROM {} LIMIT 0", self.description.quoted_table()))?;
+        self.description.check(self.connection)
+    }
+
+    pub fn unpin(&mut self) -> Result<(), CopyError> {
+        Ok(self.connection.execute("COMMIT").map(drop)?)
+    }
+}
+
+struct Draft<'a> {
+    description: &'a Description,
+    content: Vec<u8>,
+    row_count: usize,
+}
+
+impl<'a> Draft<'a> {
+    /// Starts with the bitmap of a rows event that has every column.
+    fn new(description: &'a Description) -> Self {
+        Self { description, content: vec![0xff; description.conversions.len().div_ceil(8)], row_count: 0 }
+    }
+
+    fn push(&mut self, row: &Row) -> Result<(), CopyError> {
+        self.row_count += 1;
+        write_image(row, &self.description.conversions, &mut self.content).map_err(|column| {
+            let column = &self.description.shape.table.columns[column];
+            CopyError::Refused(format!("the column `{}` has a value that is no {}", column.name, column.kind.name()))
+        })
+    }
+
+    fn finish(self, coverage: Coverage) -> Chunk {
+        let Self { description, content, row_count } = self;
+        Chunk { shape: description.shape.clone(), content: content.into(), row_count, coverage }
+    }
+}

@@ -1,0 +1,78 @@
+//! Copies the rows that a table already has into the stream. `docs/bootstrap.md` argues why the result is right.
+//!
+//! This is the half that talks to servers, on a thread of its own. [`crate::stage::copy`] is the half that weaves its
+//! chunks into the stream.
+
+mod chunks;
+mod condition;
+mod copier;
+mod description;
+mod image;
+mod job;
+mod pace;
+mod visibility;
+
+use std::str::FromStr;
+
+pub use chunks::prepare_session;
+pub use condition::check_condition;
+pub use copier::{Copier, Handles};
+
+use crate::source::{Endpoint, SourceError};
+
+#[derive(Clone)]
+pub struct Settings {
+    pub source: Endpoint,
+    pub state: crate::state::Settings,
+    pub mode: Mode,
+    pub rows_per_second: Option<std::num::NonZeroU32>,
+    /// A chunk ends with the row that takes it past this.
+    pub chunk_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Live changes keep flowing.
+    Async,
+    /// They wait until the table is copied.
+    Sync,
+    /// Requests are not served.
+    None,
+}
+
+impl FromStr for Mode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "async" => Ok(Self::Async),
+            "sync" => Ok(Self::Sync),
+            "none" => Ok(Self::None),
+            _ => Err("expected async, sync or none"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum CopyError {
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    State(#[from] crate::state::StateError),
+    /// The request cannot be served as it stands, unless the cause is DDL that the stream has yet to meet.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the run is ending")]
+    Halted,
+}
+
+impl CopyError {
+    /// What to tell whoever asked, if the fault is their request's and not a connection's.
+    fn refusal(&self) -> Option<String> {
+        match self {
+            Self::Refused(cause) => Some(cause.clone()),
+            Self::Source(error @ SourceError::Server { message, .. }) if !error.is_transient() => Some(message.clone()),
+            Self::Source(_) | Self::State(_) | Self::Halted => None,
+        }
+    }
+}

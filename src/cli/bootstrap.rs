@@ -1,0 +1,87 @@
+//! `heaviside bootstrap`: asks the daemon for a copy of a table, and watches it.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tracing::info;
+
+use super::Error;
+use crate::bootstrap::check_condition;
+use crate::config::BootstrapCommand;
+use crate::interrupt::Interrupt;
+use crate::source::{Connection, Endpoint, code, quote_name};
+use crate::start::Settings;
+use crate::state::{Request, Requests, StateError};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const BAR: &str = "{wide_bar} {human_pos}/{human_len} rows, {per_sec:.0}, {eta} left";
+
+pub(super) fn run(command: BootstrapCommand, settings: &Settings, stop: &Interrupt) -> Result<(), Error> {
+    let mut requests = Requests::open(&settings.state, stop)?;
+    let outcome = match command {
+        BootstrapCommand::Abort(id) => abort(id, &mut requests),
+        BootstrapCommand::Monitor(id) => watch(id, &mut requests, stop),
+        BootstrapCommand::Request(request) => {
+            let total_rows = count(&request, &settings.source, stop)?;
+            requests.add(&request, total_rows).map_err(Error::from).and_then(|id| {
+                info!(
+                    "bootstrap {id}: asked client `{}` for {total_rows} rows of {}",
+                    settings.state.client_id, request.table
+                );
+                watch(id, &mut requests, stop)
+            })
+        }
+    };
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(StateError::Source(cause))
+            if matches!(cause.code(), Some(code::NO_SUCH_DATABASE | code::NO_SUCH_TABLE)) =>
+        {
+            format!("{error}. Start the daemon once, which makes the state database").into()
+        }
+        _ => error,
+    })
+}
+
+/// This also finds a wrong name or condition before anything is asked for.
+fn count(request: &Request, source: &Endpoint, stop: &Interrupt) -> Result<u64, Error> {
+    let condition = request.condition.as_deref().unwrap_or("TRUE");
+    check_condition(condition)?;
+    // Counting a large table takes as long as it takes.
+    let patient = Endpoint { read_timeout: Duration::from_secs(24 * 3600), ..source.clone() };
+    let mut connection = Connection::open_interruptible(&patient, stop)?;
+    crate::bootstrap::prepare_session(&mut connection)?;
+    let (database, table) = (quote_name(&request.table.database), quote_name(&request.table.table));
+    Ok(connection.query_row(&format!("SELECT COUNT(*) FROM {database}.{table} WHERE ({condition})"))?.parse(0)?)
+}
+
+fn abort(id: u64, requests: &mut Requests) -> Result<(), Error> {
+    if !requests.remove(id)? {
+        return Err(format!("there is no bootstrap {id}").into());
+    }
+    info!("bootstrap {id} is cancelled");
+    Ok(())
+}
+
+/// The bar shows only on a terminal.
+fn watch(id: u64, requests: &mut Requests, stop: &Interrupt) -> Result<(), Error> {
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(BAR)?);
+    loop {
+        let status = requests.status(id)?.ok_or_else(|| format!("there is no bootstrap {id}, or it was cancelled"))?;
+        bar.set_length(status.total_rows.max(status.rows));
+        bar.set_position(status.rows);
+        if status.is_complete {
+            bar.finish_and_clear();
+            if let Some(cause) = status.failure {
+                return Err(format!("bootstrap {id} failed after {} rows: {cause}", status.rows).into());
+            }
+            info!("bootstrap {id} is complete, with {} rows", status.rows);
+            return Ok(());
+        }
+        if stop.wait(POLL_INTERVAL) {
+            bar.abandon();
+            return Err(
+                format!("bootstrap {id} goes on. Watch it with --monitor={id}, or end it with --abort={id}").into()
+            );
+        }
+    }
+}
