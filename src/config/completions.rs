@@ -16,12 +16,16 @@ pub(super) fn script(shell: &str) -> Option<String> {
         }
         "zsh" => {
             let options: String = specs.map(zsh_option).collect();
-            format!("#compdef heaviside\n_arguments --help --version '1::command:({COMMANDS})' '*:: :'{options}\n")
+            format!(
+                "#compdef heaviside\n_arguments --help --version '1:command:({COMMANDS})' '*: :_default'{options}\n"
+            )
         }
         "fish" => {
-            let commands =
-                format!("complete -c heaviside -n __fish_use_subcommand -f -a '{COMMANDS}' -l help -l version\n");
-            std::iter::once(commands).chain(specs.map(fish_option)).collect()
+            let commands = format!("complete -c heaviside -n __fish_use_subcommand -f -a '{COMMANDS}'\n");
+            [commands, "complete -c heaviside -l help -l version\n".into()]
+                .into_iter()
+                .chain(specs.map(fish_option))
+                .collect()
         }
         _ => return None,
     })
