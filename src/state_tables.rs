@@ -11,9 +11,13 @@ pub const TABLES: &str = "heaviside_tables";
 pub const HEARTBEATS: &str = "heartbeats";
 pub const BOOTSTRAP: &str = "bootstrap";
 
-/// Whether the table holds the state of a daemon. That of others is known by the tables beside it.
+const MAXWELLS: [&str; 7] = [HEARTBEATS, BOOTSTRAP, "positions", "schemas", "databases", "tables", "columns"];
+
+/// Whether the table holds the state of a daemon. Maxwell's names are common ones, so they count only in a state
+/// database. A user's table there is a table like any other.
 pub fn is_state(TableName { database, table }: &TableName, own_database: &str, schema: &Schema) -> bool {
-    *database == schema.stored_database_name(own_database)
-        || [CHECKPOINTS, FAILURES, SCHEMAS, TABLES].contains(&table.as_str())
-        || ([HEARTBEATS, BOOTSTRAP].contains(&table.as_str()) && schema.entry(database, CHECKPOINTS).is_some())
+    let is_state_database =
+        || *database == schema.stored_database_name(own_database) || schema.entry(database, CHECKPOINTS).is_some();
+    [CHECKPOINTS, FAILURES, SCHEMAS, TABLES].contains(&table.as_str())
+        || (MAXWELLS.contains(&table.as_str()) && is_state_database())
 }

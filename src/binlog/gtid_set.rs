@@ -80,6 +80,15 @@ impl GtidSet {
             && other.domains().all(|gtid| self.contains(&Gtid::MariaDb(gtid)))
     }
 
+    /// Where both have a MariaDB domain, that of `other` counts.
+    pub fn with(mut self, other: &Self) -> Self {
+        for (&origin, ranges) in &other.origins {
+            ranges.iter().for_each(|range| self.insert_range(origin, range.clone()));
+        }
+        self.domains.extend(&other.domains);
+        self
+    }
+
     pub fn without(&self, other: &Self) -> Self {
         let mut rest = Self::default();
         for (&origin, ranges) in &self.origins {

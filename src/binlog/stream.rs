@@ -19,6 +19,8 @@ const OPENS_FILE: u32 = u32::MAX;
 pub struct Format {
     pub server: ServerVersion,
     pub has_checksums: bool,
+    /// When the file was created, in seconds.
+    pub created: u32,
 }
 
 #[derive(Debug)]
@@ -31,7 +33,8 @@ pub struct EventStream {
 impl Default for EventStream {
     fn default() -> Self {
         // A dump starts with a rotation, before any format description. We ask for that one without a checksum.
-        let format = Format { server: ServerVersion { flavor: Flavor::MySql, number: 0 }, has_checksums: false };
+        let format =
+            Format { server: ServerVersion { flavor: Flavor::MySql, number: 0 }, has_checksums: false, created: 0 };
         Self { format, position: FilePosition::start_of(""), checksum: crc32fast::Hasher::new() }
     }
 }
@@ -136,7 +139,7 @@ fn parse_format(header: Header, bytes: &[u8]) -> Result<Format, BinlogError> {
     if has_checksums && checksum.finalize() != u32::from_le_bytes(*stated) {
         return Err(BinlogError::Checksum);
     }
-    Ok(Format { server, has_checksums })
+    Ok(Format { server, has_checksums, created: header.timestamp })
 }
 
 #[cfg(test)]

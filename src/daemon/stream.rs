@@ -7,8 +7,8 @@ use tracing::{debug, info, warn};
 
 use super::backoff::Backoff;
 use super::supervise::supervise;
-use super::{DaemonError, Recovery, RunSettings, StreamSettings, copying, preflight};
-use crate::binlog::{FilePosition, XaId};
+use super::{DaemonError, RunSettings, StreamSettings, copying, preflight};
+use crate::binlog::{FilePosition, Position, XaId};
 use crate::bootstrap::Mode;
 use crate::checkpoint::Progress;
 use crate::interrupt::Interrupt;
@@ -27,9 +27,17 @@ const IDLE_STORE_INTERVAL: Duration = Duration::from_secs(10);
 const HEALTHY_RUN: Duration = Duration::from_secs(5);
 
 pub fn stream(settings: &StreamSettings, run: &RunSettings, stop: &Interrupt) -> Result<(), DaemonError> {
-    let mut stream = match Stream::begin(settings, run, stop) {
-        Ok(stream) => stream,
-        Err(error) => return error.unless_quiet(),
+    if let Err(error) = preflight::check(settings, run, stop) {
+        return error.unless_quiet();
+    }
+    // The wait for the lease can last for months, and must outlive restarts of the server.
+    let mut backoff = Backoff::new(settings.retries_max);
+    let mut stream = loop {
+        match Stream::begin(settings, run, stop).map_err(|error| backoff.rest_after(error, stop)) {
+            Ok(stream) => break stream,
+            Err(Ok(())) if !stop.is_raised() => {}
+            Err(outcome) => return outcome.or_else(DaemonError::unless_quiet),
+        }
     };
     let outcome = stream.run_until_stopped().or_else(DaemonError::unless_quiet);
     let stored = stream.store_last();
@@ -47,6 +55,7 @@ struct Stream<'a> {
     /// `None` in a replay.
     store: Option<Store>,
     last_stored: Instant,
+    stored_position: Option<Position>,
     /// The binlog file that was being read when the history was last pruned.
     pruned_in: Option<Arc<str>>,
     backoff: Backoff,
@@ -55,7 +64,6 @@ struct Stream<'a> {
 
 impl<'a> Stream<'a> {
     fn begin(settings: &'a StreamSettings, run: &'a RunSettings, stop: &'a Interrupt) -> Result<Self, DaemonError> {
-        preflight::check(settings, run, stop)?;
         let state = &settings.start.state;
         let mut store = (!settings.replay).then(|| Store::new(state));
         let stored = match &mut store {
@@ -74,23 +82,24 @@ impl<'a> Stream<'a> {
             info!("the schema is captured again, and {} definitions differed", edits.len());
         }
         preflight::warn_of_idle_patterns(&standing.schema, run);
-        let (last_stored, backoff) = (Instant::now(), Backoff::default());
-        Ok(Self { settings, run, stop, standing, store, last_stored, pruned_in: None, backoff, has_been_ready: false })
+        let (last_stored, backoff) = (Instant::now(), Backoff::new(settings.retries_max));
+        Ok(Self {
+            settings,
+            run,
+            stop,
+            standing,
+            store,
+            last_stored,
+            stored_position: None,
+            pruned_in: None,
+            backoff,
+            has_been_ready: false,
+        })
     }
 
     fn run_until_stopped(&mut self) -> Result<(), DaemonError> {
         while !self.stop.is_raised() {
-            let Err(error) = self.run_once() else { continue };
-            if error.recovery() != Recovery::Retry {
-                return Err(error);
-            }
-            let is_source = matches!(error, DaemonError::Start(_));
-            if let Some(retries) = self.settings.retries_max.filter(|&max| is_source && self.backoff.retries >= max) {
-                return Err(DaemonError::RetriesUsedUp { retries, cause: Box::new(error) });
-            }
-            let pause = self.backoff.next_pause();
-            warn!("{error}; retrying in {pause:?}");
-            self.stop.wait(pause);
+            self.run_once().or_else(|error| self.backoff.rest_after(error, self.stop))?;
         }
         Ok(())
     }
@@ -108,7 +117,7 @@ impl<'a> Stream<'a> {
         });
         self.advance(progress);
         if started.elapsed() >= HEALTHY_RUN {
-            self.backoff = Backoff::default();
+            self.backoff.reset();
         }
         match (outcome, store_failure) {
             (Err(error), _) => self.explain(error),
@@ -168,22 +177,31 @@ impl<'a> Stream<'a> {
     fn advance(&mut self, progress: Option<Progress>) {
         let Some(progress) = progress else { return };
         if progress.is_worth_storing {
-            self.backoff = Backoff::default();
+            self.backoff.reset();
         }
         self.standing.advance(progress);
     }
 
-    fn store_if_due(&mut self) -> Result<(), StateError> {
+    fn store_if_due(&mut self) -> Result<(), StartError> {
         let Some(store) = &mut self.store else {
             self.standing.mark_stored();
             return Ok(());
         };
         if !store.certainty()() {
-            return Err(StateError::LeaseLost);
+            return Err(StateError::LeaseLost.into());
         }
-        if self.standing.has_news() || self.last_stored.elapsed() >= IDLE_STORE_INTERVAL {
+        let is_idle = !self.standing.has_news();
+        if !is_idle || self.last_stored.elapsed() >= IDLE_STORE_INTERVAL {
             store.save(&mut self.standing)?;
             self.last_stored = Instant::now();
+            // Where our heartbeats reach the binlog, even an idle stream moves.
+            let position = &self.standing.checkpoint.boundary.position;
+            if self.stored_position.replace(position.clone()).as_ref() == Some(position) && is_idle {
+                let checked = Source::open(&self.settings.start, self.stop)
+                    .and_then(|mut it| start::check_lineage(&self.standing, &mut it));
+                // The dump has its own way to notice a source that is down.
+                checked.or_else(|error| if matches!(error, StartError::NotYet(_)) { Err(error) } else { Ok(()) })?;
+            }
         }
         // A server purges old files when it starts a new one.
         let file = self.standing.checkpoint.boundary.position.file.as_ref().map(|at| at.file.clone());

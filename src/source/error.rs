@@ -18,15 +18,16 @@ pub mod code {
     pub const BINLOG_UNREADABLE: u16 = 1236;
     pub const MARIADB_SAME_SERVER_ID: u16 = 4052;
 
-    /// Too many connections (1040, 1203, 1226), a cluster node that is not ready (1047), a shutdown (1053), network
-    /// faults (1152, 1154 to 1161, 1184), lock waits (1205, 1213), a read-only server (1290, 1792, 1836), a killed
-    /// statement or session (1317, 1927, 3169), offline mode (3032), an idle session's end (4031).
     pub(super) fn is_transient(code: u16) -> bool {
-        matches!(
-            code,
-            1040 | 1203 | 1226 | 1047 | 1053 | 1152 | 1154
-                ..=1161 | 1184 | 1205 | 1213 | 1290 | 1792 | 1836 | 1317 | 1927 | 3169 | 3032 | 4031
-        )
+        const OVERLOADED: &[u16] = &[1040, 1041, 1135, 1203, 1226];
+        const NETWORK: &[u16] = &[1152, 1154, 1155, 1156, 1157, 1158, 1159, 1160, 1161, 1184, 2006, 2013];
+        const LOCK_WAIT: &[u16] = &[1205, 1213];
+        const READ_ONLY: &[u16] = &[1290, 1836];
+        const KILLED_OR_SHUTTING_DOWN: &[u16] = &[1053, 1317, 1927, 3032, 3169, 4031];
+        const CLUSTER_NOT_READY: &[u16] = &[1047, 1180, 3100, 3101];
+        [OVERLOADED, NETWORK, LOCK_WAIT, READ_ONLY, KILLED_OR_SHUTTING_DOWN, CLUSTER_NOT_READY]
+            .iter()
+            .any(|it| it.contains(&code))
     }
 
     pub fn is_denial(code: u16) -> bool {

@@ -40,6 +40,10 @@ impl RowRules {
         (!includes || !by_value.is_empty() || row_end.is_some()).then_some(Self { includes, by_value, row_end })
     }
 
+    pub fn drops_by_value(&self) -> bool {
+        !self.by_value.is_empty()
+    }
+
     fn fate(&self, kind: RowsKind, row: &mut Row<'_>, text: &mut Vec<u8>) -> Result<Fate, String> {
         let mut fate = Fate::Sent;
         if let Some(slot) = self.row_end.filter(|&slot| !is_current(row.value(slot))) {

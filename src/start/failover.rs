@@ -2,8 +2,10 @@
 
 use tracing::{info, warn};
 
+use super::lineage::{self, Lineage};
 use super::{Source, StartError};
 use crate::binlog::{Flavor, Gtid, GtidSet, MariaDbGtid};
+use crate::source::ServerIdentity;
 use crate::state::Standing;
 
 /// What a source lacks of our set.
@@ -16,7 +18,22 @@ struct Shortfall {
     remaining: GtidSet,
 }
 
-pub(super) fn check_gtids(standing: &mut Standing, source: &mut Source<'_>) -> Result<(), StartError> {
+/// `lineage` is `Replaced` for another server.
+pub(super) fn check_gtids(
+    standing: &mut Standing,
+    lineage: &Lineage,
+    source: &mut Source<'_>,
+) -> Result<(), StartError> {
+    let boundary = &standing.checkpoint.boundary;
+    let has_its_own = boundary.position.gtids.as_ref().is_some_and(|ours| has_any_from(ours, &source.identity));
+    // A server gives the numbers that it has lost to new transactions, so what it has now says nothing of those.
+    let survivors = match lineage {
+        Lineage::Replaced if has_its_own && standing.source == source.identity => {
+            return Err(lineage::broken(boundary, lineage, source)?);
+        }
+        Lineage::LostTail(next) if has_its_own => Some(source.file_head(&next.file)?.gtids_before),
+        _ => None,
+    };
     let (address, connection) = (&source.settings.source.address, &mut source.connection);
     let checkpoint = &mut standing.checkpoint;
     let position = &mut checkpoint.boundary.position;
@@ -24,9 +41,16 @@ pub(super) fn check_gtids(standing: &mut Standing, source: &mut Source<'_>) -> R
     // Asked first: a replica that is still catching up must not be taken for a primary that never will.
     let is_read_only = connection.variables()?.is_read_only();
     let flavor = connection.version().flavor;
-    let shortfall = match flavor {
-        Flavor::MySql => mysql_shortfall(ours, &checkpoint.consequential, &connection.logged_gtids()?),
-        Flavor::MariaDb => mariadb_shortfall(ours, &checkpoint.consequential, &connection.latest_gtids()?),
+    let shortfall = match (flavor, survivors) {
+        (Flavor::MySql, survivors) => {
+            let theirs = match survivors {
+                Some(logged) => logged.with(&connection.purged_gtids()?),
+                None => connection.logged_gtids()?,
+            };
+            mysql_shortfall(ours, &checkpoint.consequential, &theirs)
+        }
+        (Flavor::MariaDb, Some(survivors)) => mariadb_survivors(ours, &checkpoint.consequential, &survivors),
+        (Flavor::MariaDb, None) => mariadb_shortfall(ours, &checkpoint.consequential, &connection.latest_gtids()?),
     };
     let Shortfall { missing, consequential, remaining } = shortfall;
     if is_read_only && !(missing.is_empty() && consequential.is_empty()) {
@@ -52,9 +76,17 @@ pub(super) fn check_gtids(standing: &mut Standing, source: &mut Source<'_>) -> R
     }
     if standing.source != source.identity {
         info!("the source is now {}, and was {}", source.identity, standing.source);
-        (standing.source, position.file) = (source.identity.clone(), None);
+        standing.source = source.identity.clone();
+    }
+    if *lineage != Lineage::Intact {
+        (position.file, checkpoint.boundary.stamp) = (None, None);
     }
     Ok(())
+}
+
+fn has_any_from(set: &GtidSet, server: &ServerIdentity) -> bool {
+    set.origins().any(|(origin, _)| server.uuid == Some(origin.uuid.to_string()))
+        || set.domains().any(|gtid| gtid.server_id == server.server_id)
 }
 
 fn check_retained(ours: &GtidSet, purged: &GtidSet) -> Result<(), StartError> {
@@ -76,6 +108,17 @@ fn mysql_shortfall(ours: &GtidSet, consequential: &GtidSet, theirs: &GtidSet) ->
         sent.insert(&Gtid::MySql { origin, number: ranges.last().map_or(0, |range| range.end - 1) });
     }
     Shortfall { consequential: sent.without(theirs), remaining: ours.without(&missing), missing }
+}
+
+/// Within one server's history, sequence numbers say all.
+fn mariadb_survivors(ours: &GtidSet, consequential: &GtidSet, survivors: &GtidSet) -> Shortfall {
+    let missing = ours.without(survivors);
+    let cut_back = survivors.without(&survivors.without(&missing));
+    Shortfall {
+        consequential: consequential.without(survivors),
+        remaining: ours.without(&missing).with(&cut_back),
+        missing,
+    }
 }
 
 /// Sequence numbers alone do not show that a server has a transaction: a new primary gives the same ones to its own.
@@ -133,6 +176,8 @@ mod tests {
         let of = |ours, consequential| mariadb_shortfall(&set(ours), &set(consequential), &latest);
         assert_eq!(of("0-1-9,5-1-2", "0-1-6"), shortfall("0-1-9,5-1-2", "", "0-1-7"));
         assert_eq!(of("0-1-9", "0-1-8").consequential, set("0-1-8"));
+        let survivors = mariadb_survivors(&set("0-1-9,1-1-4"), &set("0-1-6"), &set("0-1-7,1-1-4"));
+        assert_eq!(survivors, shortfall("0-1-9", "", "0-1-7,1-1-4"));
         assert_eq!(of("0-2-10", "0-1-7"), shortfall("", "", "0-2-10"));
     }
 }

@@ -3,6 +3,7 @@
 //! All of it reads the binlog beside the main dump, and none of it sends a message.
 
 mod failover;
+mod lineage;
 mod past;
 mod place;
 mod prepared;
@@ -16,7 +17,7 @@ pub use past::{Scope, recapture};
 pub use place::{Request, StartFrom, begin};
 pub use prepared::{fetch_prepared, find_prepared};
 pub use present::capture_present;
-pub use resume::check_resumable;
+pub use resume::{check_lineage, check_resumable};
 pub use source::Source;
 
 use crate::source::{Endpoint, SourceError};

@@ -7,6 +7,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use tracing::info;
 
+use super::lineage::{Lineage, lineage};
 use super::past::schema_at;
 use super::source::break_if;
 use super::{Source, StartError, capture_present, sequence};
@@ -137,7 +138,10 @@ fn requested_boundary(at: &FilePosition, source: &mut Source<'_>) -> Result<Posi
 }
 
 /// `None` if the stored history does not cover `position`.
-fn rewind(stored: &Standing, position: &Position, source: &Source<'_>) -> Result<Option<Standing>, StartError> {
+fn rewind(stored: &Standing, position: &Position, source: &mut Source<'_>) -> Result<Option<Standing>, StartError> {
+    if stored.source == source.identity && lineage(&stored.checkpoint.boundary, source)? != Lineage::Intact {
+        return Ok(None);
+    }
     let mut reached = stored.checkpoint.boundary.position.clone();
     reached.file.take_if(|_| stored.source != source.identity);
     if !reached.has_reached(position) {

@@ -2,6 +2,7 @@
 
 use tracing::info;
 
+use super::lineage::{self, Lineage};
 use super::{Source, StartError, failover, recovery, sequence};
 use crate::binlog::FilePosition;
 use crate::state::{Standing, Store};
@@ -15,18 +16,33 @@ pub fn check_resumable(
     let reached = standing.checkpoint.next_sequence();
     let counts_anew = store.is_some() && standing.source != source.identity;
     move_to(source, standing, store)?;
+    lineage::stamp(&mut standing.checkpoint.boundary, source)?;
     if counts_anew {
         sequence::raise(standing, reached);
     }
     Ok(())
 }
 
+/// For a run in which nothing arrives: a dump does not notice that the binlog is reset under it.
+pub fn check_lineage(standing: &Standing, source: &mut Source<'_>) -> Result<(), StartError> {
+    if standing.source == source.identity && lineage::lineage(&standing.checkpoint.boundary, source)? != Lineage::Intact
+    {
+        return Err(StartError::NotYet("the source's binlog has changed under the stream".into()));
+    }
+    Ok(())
+}
+
 fn move_to(source: &mut Source<'_>, standing: &mut Standing, store: Option<&mut Store>) -> Result<(), StartError> {
     let (settings, is_same_server) = (source.settings, standing.source == source.identity);
-    let position = &mut standing.checkpoint.boundary.position;
-    if settings.gtid_mode && position.gtids.is_some() {
-        return failover::check_gtids(standing, source);
+    let boundary = &mut standing.checkpoint.boundary;
+    let lineage = if is_same_server { lineage::lineage(boundary, source)? } else { Lineage::Replaced };
+    if settings.gtid_mode && boundary.position.gtids.is_some() {
+        return failover::check_gtids(standing, &lineage, source);
     }
+    if is_same_server && lineage != Lineage::Intact {
+        return Err(lineage::broken(boundary, &lineage, source)?);
+    }
+    let position = &mut boundary.position;
     let Some(at) = position.file.clone().filter(|_| is_same_server) else {
         if let Some(store) = store.filter(|_| settings.master_recovery) {
             return recovery::recover(standing, source, store);
@@ -48,22 +64,12 @@ fn move_to(source: &mut Source<'_>, standing: &mut Standing, store: Option<&mut 
 }
 
 fn check_retained(at: &FilePosition, source: &mut Source<'_>) -> Result<(), StartError> {
-    let files = source.connection.binlog_files()?;
-    if files.iter().any(|end| end.file == at.file && at <= end) {
-        return Ok(());
+    let oldest = source.connection.binlog_files()?.first().map(|end| FilePosition::start_of(&end.file));
+    match oldest.filter(|oldest| at < oldest) {
+        None => Ok(()),
+        Some(oldest) => Err(StartError::Impossible(format!(
+            "the source has purged its binlog from the checkpoint, {at}, up to {oldest}, so the changes in that gap are \
+             missing. Restore the missing files, or accept the loss with --init_position={oldest} and copy the tables again"
+        ))),
     }
-    let (Some(oldest), Some(end)) = (files.first(), files.last()) else { return Ok(()) };
-    let oldest = FilePosition::start_of(&oldest.file);
-    let cause = if *at < oldest {
-        format!(
-            "the source has purged its binlog from the checkpoint, {at}, up to {oldest}, so the changes in that gap are missing"
-        )
-    } else {
-        format!(
-            "the checkpoint, {at}, is not in the source's binlog, which runs from {oldest} to {end}: it was reset, or lost its end in a crash"
-        )
-    };
-    Err(StartError::Impossible(format!(
-        "{cause}. Restore the missing files, or accept the loss with --init_position={oldest} and copy the tables again"
-    )))
 }

@@ -1,14 +1,18 @@
 //! One server as the source, and scans of its binlog.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use super::{Settings, StartError};
 use crate::binlog::{EventKind, EventStream, FilePosition, GtidSet, Position, parse_gtids_before};
 use crate::interrupt::Interrupt;
 use crate::schema::ddl::Statement;
-use crate::source::{Connection, Dump, DumpRequest, EventSource, ServerIdentity};
+use crate::source::{Connection, Dump, DumpRequest, Endpoint, EventSource, ServerIdentity};
 use crate::stage::decode::read_statement;
 use crate::transaction::{Assembler, Boundary, Step, Transaction, TransactionError};
+
+/// MySQL 5.7 and MariaDB open every table before they send the first row of a listing.
+const CAPTURE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The server that was behind the source's address when we looked. Positions from one connection to it hold for all.
 pub struct Source<'a> {
@@ -50,7 +54,9 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn schema_server(&self) -> Result<Connection, StartError> {
-        Ok(Connection::open_interruptible(&self.settings.schema_server, self.interrupt)?)
+        let server = &self.settings.schema_server;
+        let patient = Endpoint { read_timeout: server.read_timeout.max(CAPTURE_TIMEOUT), ..server.clone() };
+        Ok(Connection::open_interruptible(&patient, self.interrupt)?)
     }
 
     /// Shows `visit` each transaction after `from` with the position in front of it, up to the present.

@@ -143,7 +143,8 @@ mod tests {
         let json = concat!(
             r#"{"source":{"server_id":1,"uuid":"aaaaaaaa-0000-0000-0000-000000000001"},"lower_case_table_names":0,"#,
             r#""checkpoint":{"boundary":{"position":{"file":{"file":"bin.000002","offset":5000000000},"gtids":"0-1-7"},"#,
-            r#""prepared":[{"id":"X'61',X'',1","position":{"file":{"file":"bin.000001","offset":4},"gtids":null}}]},"#,
+            r#""prepared":[{"id":"X'61',X'',1","position":{"file":{"file":"bin.000001","offset":4},"gtids":null}}],"#,
+            r#""stamp":{"file":"bin.000002","created":1700000000}},"#,
             r#""inside":{"transaction":{"gtid":"0-1-8"},"rows_done":12,"next_xoffset":10},"schema_id":3,"sequence":1700000000000000,"#,
             r#""consequential":"0-1-8","heartbeat":{"value":1700000000000,"schema_id":2},"#,
             r#""deferred":[{"from":{"file":null,"gtids":"0-1-9"},"edits":["#,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Settings, StateError};
 use crate::source::{Connection, SourceError, code};
 
-const LEASE_TIME: Duration = Duration::from_secs(10);
+pub(super) const LEASE_TIME: Duration = Duration::from_secs(10);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Dropping it closes the session, which frees the lock.

@@ -38,6 +38,8 @@ pub enum StateError {
     Unreadable { what: &'static str, cause: String },
     #[error("{holder} holds the lease of client `{client_id}`. Stop that process first")]
     LeaseTaken { client_id: String, holder: String },
+    #[error("an earlier write of ours still waits on the server, perhaps for the lock of a backup")]
+    Blocked,
     #[error("the lease was lost")]
     LeaseLost,
     #[error("the server of the state database is read-only")]
@@ -48,7 +50,7 @@ impl StateError {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Source(error) => error.is_transient(),
-            Self::LeaseLost | Self::ReadOnly => true,
+            Self::Blocked | Self::LeaseLost | Self::ReadOnly => true,
             Self::NewerFormat { .. } | Self::Unreadable { .. } | Self::LeaseTaken { .. } => false,
         }
     }

@@ -7,13 +7,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use tracing::info;
 
 use super::layout::{Names, create_missing};
-use super::lease::{Lease, Loan, Locking, try_lock};
+use super::lease::{LEASE_TIME, Lease, Loan, Locking, try_lock};
 use super::read::{Tenure, tenure};
 use super::write::Writer;
 use super::{Reader, Settings, Standing, StateError};
 use crate::binlog::FilePosition;
 use crate::interrupt::Interrupt;
-use crate::source::{Connection, SourceError};
+use crate::source::{Connection, Endpoint, SourceError};
 
 pub struct Store {
     settings: Settings,
@@ -132,7 +132,10 @@ impl Store {
 
     /// Returns the session, and whether it has a lock. Without one the epoch alone fences, and the newest process wins.
     fn lock(&self, patience: Patience<'_>) -> Result<(Connection, bool), StateError> {
-        let mut connection = Connection::open(&self.settings.endpoint)?;
+        // An answer that takes longer comes too late to keep the lease, and would hold up a stop.
+        let endpoint = &self.settings.endpoint;
+        let mut connection =
+            Connection::open(&Endpoint { read_timeout: endpoint.read_timeout.min(LEASE_TIME), ..endpoint.clone() })?;
         if connection.variables()?.is_read_only() {
             return Err(StateError::ReadOnly);
         }
@@ -145,6 +148,7 @@ impl Store {
             }
             let holder = tenure(&mut connection, &self.settings)?.map_or("another process".into(), |it| it.holder);
             match patience {
+                Patience::Fail if holder == self.holder => return Err(StateError::Blocked),
                 Patience::Fail => return Err(self.taken(holder)),
                 Patience::WaitUntil(stop) if stop.is_raised() => return Err(SourceError::Interrupted.into()),
                 Patience::WaitUntil(_) if last_holder.as_ref() == Some(&holder) => {}

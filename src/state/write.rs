@@ -15,6 +15,9 @@ const STATEMENT_BYTES: usize = 512 * 1024;
 /// Few enough for the server to look each one up by key.
 const NAMES_PER_STATEMENT: usize = 200;
 
+/// Few enough to go well within the lease time.
+const ROWS_PER_DELETE: u64 = 10_000;
+
 pub(super) struct Writer<'a> {
     pub connection: &'a mut Connection,
     pub names: &'a Names,
@@ -76,8 +79,14 @@ impl Writer<'_> {
     /// Removes what only the schemas before `oldest_kept` need. They become unusable first, so any step may be the last.
     pub fn prune(&mut self, oldest_kept: u64) -> Result<(), SourceError> {
         let Names { schemas, tables, client, .. } = self.names;
-        self.run(format!("DELETE FROM {schemas} WHERE client_id = {client} AND schema_id < {oldest_kept}"))?;
-        self.run(format!("DELETE FROM {tables} WHERE client_id = {client} AND until_id <= {oldest_kept}"))
+        let oldest_first = [
+            format!("{schemas} WHERE client_id = {client} AND schema_id < {oldest_kept} ORDER BY schema_id"),
+            format!("{tables} WHERE client_id = {client} AND until_id <= {oldest_kept} ORDER BY until_id"),
+        ];
+        for rows in oldest_first {
+            while self.connection.execute(&format!("DELETE FROM {rows} LIMIT {ROWS_PER_DELETE}"))? == ROWS_PER_DELETE {}
+        }
+        Ok(())
     }
 
     /// A request is complete only with the checkpoint that has passed its last message.

@@ -8,8 +8,8 @@ use bytes::Bytes;
 use super::savepoints::Savepoints;
 use super::{HeldEvent, HeldEvents, Settings, Transaction, TransactionError, XaStep};
 use crate::binlog::{
-    BinlogError, Control, Event, EventKind, EventRun, EventStream, FilePosition, GtidEvent, Header, Payload, Position,
-    Query, XaId, XaPrepare, parse_xid,
+    BinlogError, Control, Event, EventKind, EventRun, EventStream, FilePosition, Format, GtidEvent, Header, Payload,
+    Position, Query, XaId, XaPrepare, parse_xid,
 };
 
 /// What lies between one boundary and the next.
@@ -66,6 +66,8 @@ impl Assembler {
             server_id: 0,
             thread_id: None,
             server: stream.format().server,
+            file_created: 0,
+            has_unknown_rollback: false,
             stands_alone: false,
             xa: None,
             events: HeldEvents::default(),
@@ -222,11 +224,10 @@ impl Assembler {
             Some(Control::Begin) => (self.phase, self.open.thread_id) = (Phase::Begun, Some(query.thread_id)),
             Some(Control::XaEnd) => {}
             Some(Control::Savepoint(name)) => self.savepoints.set(name, self.open.events.mark()),
-            Some(Control::RollbackTo(name)) => {
-                let mark = self.savepoints.roll_back_to(name);
-                let mark = mark.ok_or_else(|| self.out_of_place(event, "it rolls back to an unknown savepoint"))?;
-                self.open.events.roll_back(mark)?;
-            }
+            Some(Control::RollbackTo(name)) => match self.savepoints.roll_back_to(name) {
+                Some(mark) => self.open.events.roll_back(mark)?,
+                None => self.open.has_unknown_rollback = true,
+            },
             Some(Control::Commit) => return Ok(true),
             Some(Control::Rollback) => {
                 self.open.events.clear();
@@ -260,7 +261,8 @@ impl Assembler {
         }
         let Header { timestamp, server_id, .. } = event.header;
         (open.start.offset, open.timestamp, open.server_id) = (event.offset, timestamp, server_id);
-        open.server = self.stream.format().server;
+        let Format { server, created, .. } = self.stream.format();
+        (open.server, open.file_created) = (server, created);
         self.phase = Phase::Announced { has_no_effect: false };
     }
 
@@ -278,6 +280,7 @@ impl Assembler {
     fn reset(&mut self) {
         let open = &mut self.open;
         (open.gtid, open.xid, open.thread_id, open.xa, open.events_file) = (None, None, None, None, None);
+        open.has_unknown_rollback = false;
         open.events.clear();
         self.savepoints.clear();
         self.phase = Phase::Between;

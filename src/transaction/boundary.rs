@@ -1,5 +1,7 @@
 //! What it takes to start reading between two transactions.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Step, XaStep};
@@ -10,6 +12,15 @@ pub struct Boundary {
     pub position: Position,
     /// XA transactions that are prepared but not decided. Their rows are read again after a restart.
     pub prepared: Vec<PreparedXa>,
+    /// Of the last transaction's file.
+    pub stamp: Option<FileStamp>,
+}
+
+/// Tells a binlog file from a later one with the same name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStamp {
+    pub file: Arc<str>,
+    pub created: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,7 +32,7 @@ pub struct PreparedXa {
 
 impl Boundary {
     pub fn at(position: Position) -> Self {
-        Self { position, prepared: Vec::new() }
+        Self { position, prepared: Vec::new(), stamp: None }
     }
 
     /// Moves to just after `step`.
@@ -43,6 +54,9 @@ impl Boundary {
         match &mut self.position.file {
             Some(at) if at.file == transaction.start.file => at.offset = transaction.end_offset,
             at => *at = Some(transaction.start.with_offset(transaction.end_offset)),
+        }
+        if self.stamp.as_ref().is_none_or(|stamp| stamp.file != transaction.start.file) {
+            self.stamp = Some(FileStamp { file: transaction.start.file.clone(), created: transaction.file_created });
         }
         if let (Some(gtids), Some(gtid)) = (&mut self.position.gtids, &transaction.gtid) {
             gtids.insert(gtid);

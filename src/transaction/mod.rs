@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use assembler::{Assembler, Step};
-pub use boundary::{Boundary, PreparedXa};
+pub use boundary::{Boundary, FileStamp, PreparedXa};
 pub use held::{HeldEvent, HeldEvents};
 
 use crate::binlog::{BinlogError, FilePosition, Gtid, ServerVersion, TransactionId, XaId};
@@ -37,8 +37,12 @@ pub struct Transaction {
     pub thread_id: Option<u32>,
     /// The server that wrote the file.
     pub server: ServerVersion,
+    /// When that file was created.
+    pub file_created: u32,
     /// One statement, with no `BEGIN`.
     pub stands_alone: bool,
+    /// It rolled back to a savepoint that we cannot find, so some of `events` may be undone.
+    pub has_unknown_rollback: bool,
     pub xa: Option<XaStep>,
     /// What it committed: table maps, rows and statements. Empty after a rollback or an XA prepare.
     pub events: HeldEvents,

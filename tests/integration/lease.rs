@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Trial> {
     tests![
         a_second_process_waits_and_takes_over for [Mysql57, Mysql84, MariaDb],
         a_waiting_process_can_be_stopped,
+        a_waiting_process_outlives_a_restart_of_the_server,
         a_killed_lease_session_is_replaced,
         two_idle_daemons_stay_quiet,
         a_duplicate_replica_server_id_is_fatal for [Mysql57, Mysql84, MariaDb],
@@ -33,6 +34,17 @@ fn a_second_process_waits_and_takes_over(flavor: Flavor) {
     first.wait_ready().settle();
     let after_the_crash = &first.ids()[1..];
     assert_none_lost(&[&[1], &second.ids()[..], after_the_crash].concat(), &server.ids());
+}
+
+fn a_waiting_process_outlives_a_restart_of_the_server() {
+    let mut server = Server::private(MariaDb, &[]);
+    server.create_table();
+    let (mut first, mut second) = (Daemon::started(&server, &[]), Daemon::new(&server, &[]));
+    second.spawn().wait_log("waiting for the lease");
+    server.stop();
+    first.kill();
+    server.start();
+    second.wait_ready().expect_every_row();
 }
 
 fn a_waiting_process_can_be_stopped() {

@@ -41,6 +41,7 @@ mod login;
 mod memory;
 mod options;
 mod reconnect;
+mod reset;
 mod sequence;
 mod split_servers;
 mod startup;
@@ -72,6 +73,7 @@ fn main() -> ExitCode {
         memory::tests(),
         options::tests(),
         reconnect::tests(),
+        reset::tests(),
         sequence::tests(),
         split_servers::tests(),
         startup::tests(),

@@ -15,10 +15,13 @@ pub fn parse(parser: &mut Parser<'_>) -> Statement {
     }
 }
 
-/// Older servers write ``DELETE FROM `db`.`table` `` when they first open a MEMORY table. A user's statement in
-/// just that form also removes every row.
+/// Servers before MySQL 8.0.33 and MariaDB 10.11 may write ``DELETE FROM `db`.`table` `` when they first open a MEMORY
+/// table. A user's statement in just that form cannot be told from it, and also removes every row.
 fn emptied_memory_table(mut parser: Parser<'_>) -> Option<TableName> {
     use super::lexer::Token::{End, Name, Symbol, Word};
+    if parser.session.server_version >= if parser.session.is_mariadb() { 101100 } else { 80033 } {
+        return None;
+    }
     let mut ahead = parser.clone();
     let tokens = (parser.token == Word(b"DELETE")).then(|| std::array::from_fn(|_| ahead.advance()))?;
     let [_, Word(b"FROM"), Name(_), Symbol(b'.'), Name(_), End] = tokens else { return None };

@@ -69,6 +69,13 @@ impl<'a> Pass<'a> {
         } else if let Some(XaStep::CommittedUnseen(id)) = &transaction.xa {
             let (id, at, transaction) = (id.clone(), transaction.start.clone(), Box::new(transaction.id()));
             return Err(StageError::PreparedUnseen { id, at, transaction });
+        } else if transaction.has_unknown_rollback {
+            let cause = "it rolls back to a savepoint that it spells otherwise, so some rows may be undone".into();
+            return Err(StageError::Refused(Box::new(Refusal {
+                at: transaction.start.clone(),
+                transaction: transaction.id(),
+                cause,
+            })));
         }
         if self.is_skipped || transaction.xa.is_some() {
             self.outbox.note_news();
@@ -105,8 +112,8 @@ impl<'a> Pass<'a> {
         if let Some(edit) = healed {
             self.outbox.note_edits(vec![edit]);
         }
-        // The statement may spell out the very values that are excluded or masked.
-        if self.statement.is_some() && self.tables.last_hides_columns() {
+        // The statement may spell out the very values that are filtered out, excluded or masked.
+        if self.statement.is_some() && self.tables.last_hides_values() {
             self.statement = None;
         }
         Ok(())

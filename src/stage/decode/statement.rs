@@ -87,7 +87,10 @@ impl Pass<'_> {
     }
 
     fn is_announced(&self, change: &Change) -> bool {
-        !self.tables.is_state(&TableName::new(change.database(), change.table().unwrap_or("")))
+        match change.table() {
+            Some(table) => !self.tables.is_state(&TableName::new(change.database(), table)),
+            None => change.database() != self.settings.state_database,
+        }
     }
 
     fn is_captured(&self, name: &TableName) -> bool {

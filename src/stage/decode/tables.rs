@@ -8,6 +8,7 @@ use super::Settings;
 use crate::binlog::{BinlogError, ImageLayout, ServerVersion, TableMap};
 use crate::schema::ddl::Statement;
 use crate::schema::{Edit, Entry, Followed, Schema, TableName, fold_case};
+use crate::stage::filter::RowRules;
 use crate::stage::plan::Plan;
 use crate::stage::rules::Verdict;
 use crate::stage::shape::reconcile;
@@ -73,8 +74,15 @@ impl Tables {
         self.mapped.get(&table_id).map(Arc::as_ref)
     }
 
-    pub fn last_hides_columns(&self) -> bool {
-        matches!(self.mapped(self.last_id), Some(Treatment::Publish(plan)) if plan.format.hides_columns)
+    /// Whether any value of the table that was mapped last may be kept from consumers.
+    pub fn last_hides_values(&self) -> bool {
+        match self.mapped(self.last_id) {
+            Some(Treatment::Publish(plan)) => {
+                plan.format.hides_columns || plan.rules.as_ref().is_some_and(RowRules::drops_by_value)
+            }
+            Some(Treatment::Exclude(_)) => true,
+            Some(Treatment::State { .. } | Treatment::Refuse(_)) | None => false,
+        }
     }
 
     /// Takes a table map. Returns the edit that it has made, if the map corrects the tracked table.
