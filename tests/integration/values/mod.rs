@@ -9,6 +9,7 @@ mod literals;
 mod oracle;
 
 use fastrand::Rng;
+use regex::Regex;
 use serde_json::Value;
 
 use crate::support::{Daemon, Flavor, Server, Trial};
@@ -82,23 +83,30 @@ fn check_tables(server: &Server, tables: &[Vec<Column>], rng: &mut Rng) {
         check_rows(server, &name, columns, &inserts.map(|it| &it["data"]).collect::<Vec<_>>());
     }
     let lines = daemon.lines();
-    named("captured").for_each(|(name, _)| check_copy(&lines, &name));
+    let is_57 = server.value("SELECT VERSION()").starts_with("5.7");
+    for (name, columns) in named("captured") {
+        check_copy(&lines, &name, is_57 && columns.iter().any(|column| column.definition == "JSON"));
+    }
 }
 
-/// A copied row's `data` has the very bytes of the streamed one.
-fn check_copy(lines: &[String], table: &str) {
+/// A copied row's `data` has the very bytes of the streamed one. The one exception is a limit that the manual states:
+/// the `SELECT` of MySQL 5.7.20 shows a whole JSON double as an integer.
+fn check_copy(lines: &[String], table: &str, loses_point_zero: bool) {
+    let point_zero = Regex::new(r"(\d)\.0([,\]}])").unwrap();
     let data = |message_type| {
         let opening = format!(r#"{{"database":"d","table":"{table}","type":"{message_type}","#);
-        let lines = lines.iter().filter(move |line| line.starts_with(&opening));
-        lines.map(|line| line.split_once(r#","data":"#).unwrap().1).collect::<Vec<_>>()
+        let data = lines
+            .iter()
+            .filter(|line| line.starts_with(&opening))
+            .map(|line| line.split_once(r#","data":"#).unwrap().1);
+        data.map(|data| if loses_point_zero { point_zero.replace_all(data, "$1$2").into() } else { data.into() })
+            .collect()
     };
-    let (streamed, copied) = (data("insert"), data("bootstrap-insert"));
+    let (streamed, copied): (Vec<String>, Vec<String>) = (data("insert"), data("bootstrap-insert"));
     assert_eq!(copied.len(), ROWS, "copied rows of {table}");
-    for (streamed, copied) in streamed.iter().zip(copied) {
-        for (streamed, copied) in streamed.split(r#","c"#).zip(copied.split(r#","c"#)) {
-            assert_eq!(copied, streamed, "the copy of {table}");
-        }
-        assert_eq!(copied.len(), streamed.len());
+    for (streamed, copied) in streamed.iter().zip(&copied) {
+        let first_difference = streamed.split(r#","c"#).zip(copied.split(r#","c"#)).find(|(left, right)| left != right);
+        assert!(streamed == copied, "the stream and the copy of {table} differ: {first_difference:?}");
     }
 }
 
