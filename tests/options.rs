@@ -134,6 +134,17 @@ fn javas_ways_work_as_in_maxwell() {
 }
 
 #[test]
+fn decimals_compare_exactly() {
+    let script = r#"function process_row(row) {
+        if (row.type == "ddl") return;
+        var total = row.data.total;
+        row.extra_attributes.seen =
+            [total.equals(19.9), total.compareTo("19.900000000000000000001"), total.compareTo(1e1), total.longValue()];
+    }"#;
+    assert_eq!(messages(&[], script)[0]["seen"], json!([true, -1, 1, 19]));
+}
+
+#[test]
 fn a_scripts_error_names_its_line_and_the_row() {
     let script = "function process_row(row) {\n  if (row.data.id == 3) row.data.details.json.length;\n}";
     let words =

@@ -6,6 +6,13 @@
   const { define, translate, asMap } = dialect;
   const SPELLING = Symbol.for("heaviside.spelling");
 
+  // A number's text times 10 to the power of SCALE, which is more decimals than a DECIMAL or a double has.
+  const SCALE = 400;
+  function scaled(text) {
+    const [, whole, fraction = "", exponent = "0"] = /^(-?\d+)(?:\.(\d{1,65}))?(?:e([-+]?[0-3]?\d{1,2}))?$/i.exec(text) ?? [];
+    return whole && BigInt(whole + fraction) * 10n ** BigInt(Math.max(0, SCALE - fraction.length + Number(exponent)));
+  }
+
   // A DECIMAL or a long integer. It calculates as a number, and prints with every digit.
   class Exact extends Number {
     #text;
@@ -13,7 +20,12 @@
     get [SPELLING]() { return this.#text; }
     toString() { return this.#text; }
     toJSON() { return JSON.rawJSON(this.#text); }
-    equals(other) { return this.#text === String(other); }
+    equals(other) { return this.compareTo(other) === 0; }
+    compareTo(other) {
+      const [ours, theirs] = [scaled(this.#text), scaled(String(other))];
+      return theirs === undefined ? Math.sign(this.valueOf() - other) : Number(ours > theirs) - Number(ours < theirs);
+    }
+    longValue() { return unwrap({ number: String(scaled(this.#text) / 10n ** BigInt(SCALE)) }); }
     [Symbol.toPrimitive](hint) {
       if (hint === "string") return this.#text;
       // `+` and `==` must not round an id to its neighbour.
