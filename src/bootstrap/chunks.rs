@@ -1,23 +1,37 @@
 //! Reads a table's rows from the source, as row images.
 
+use std::time::Duration;
+
 use super::CopyError;
 use super::description::Description;
 use super::image::write_image;
 use super::pace::Pace;
 use crate::checkpoint::{Key, TableCopy};
-use crate::source::{Connection, Row, SourceError};
+use crate::interrupt::Interrupt;
+use crate::source::{Connection, Endpoint, Row, SourceError};
 use crate::stage::copy::{Chunk, Coverage};
 
 /// Few enough for the server to look each one up by key.
 const REVISITS_MAX: usize = 500;
 
-/// Gives strings in their own charsets and times in UTC, and makes sure that a `where` can only read.
-pub fn prepare_session(connection: &mut Connection) -> Result<(), SourceError> {
+/// To count a large table, or to look through it for a `where` that few rows meet, takes as long as it takes.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
+
+/// A session that gives strings in their own charsets and times in UTC, and in which a `where` can only read.
+pub fn open_session(source: &Endpoint, interrupt: &Interrupt) -> Result<Connection, SourceError> {
+    let mut connection = Connection::open_interruptible(source, interrupt)?;
     connection.execute(
         "SET character_set_results = NULL, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', \
          max_sort_length = 16384, net_write_timeout = 3600",
     )?;
-    connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY").map(drop)
+    connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY")?;
+    connection.set_read_timeout(STATEMENT_TIMEOUT);
+    Ok(connection)
+}
+
+/// Keys wait until enough have gathered for a statement, or the table is read.
+pub(super) fn has_revisits_due(copy: &TableCopy) -> bool {
+    copy.has_read_all || copy.revisits.len() >= REVISITS_MAX
 }
 
 pub(super) struct Reader<'a> {
@@ -31,8 +45,7 @@ impl Reader<'_> {
     /// The keys that must be read again, or the rows after the cursor.
     pub fn read_keyed(&mut self, copy: &TableCopy, locks_rows: bool) -> Result<Chunk, CopyError> {
         let (description, limit) = (self.description, self.pace.rows());
-        // Keys that are never quiet must not hold the copy up, so they wait until enough have gathered.
-        let revisits_now = copy.has_read_all || copy.revisits.len() >= REVISITS_MAX;
+        let revisits_now = has_revisits_due(copy);
         let revisits: Vec<Key> =
             copy.revisits.iter().take(limit.min(REVISITS_MAX)).take_while(|_| revisits_now).cloned().collect();
         let bounds = match &copy.after {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::CopyError;
 use super::image::{Conversion, Sizes};
 use crate::checkpoint::{CopyKey, Key};
-use crate::schema::{Table, TableName, fold_case};
+use crate::schema::{Column, ColumnType, Table, TableName, fold_case};
 use crate::source::{Connection, Row, SourceError, quote_name, quote_text};
 use crate::stage::shape::{Shape, Slot};
 
@@ -40,7 +40,8 @@ impl Description {
         let slots = conversions.iter().enumerate().map(|(index, it)| Slot { storage: it.storage, column: Some(index) });
         let shape = Arc::new(Shape { table: table.clone(), healed: false, slots: slots.collect(), row_end: None });
         // Under `binlog_row_image=MINIMAL`, only the server's own choice of key is in every event.
-        let keys = read_keys(table, connection)?.into_iter();
+        let is_usable = |part: &KeyPart| compares_as_it_sorts(&table.columns[part.column], sizes[part.column]);
+        let keys = read_keys(table, connection)?.into_iter().filter(|key| key.iter().all(is_usable));
         let key = keys.min_by_key(|key| !key.iter().all(|part| sizes[part.column].is_key)).unwrap_or_default();
         let order = key.iter().map(|part| {
             let Sizes { column_type, collation, .. } = sizes[part.column];
@@ -103,6 +104,16 @@ impl Description {
 
     fn quoted_column(&self, part: &KeyPart) -> String {
         quote_name(&self.shape.table.columns[part.column].name)
+    }
+}
+
+/// Where a server's `>` disagrees with its `ORDER BY`, a cursor would skip rows. A SET is compared as a double, and
+/// MariaDB sorts a CHAR with its padding even under a collation that compares without.
+fn compares_as_it_sorts(column: &Column, sizes: &Sizes) -> bool {
+    match column.kind {
+        ColumnType::Set => column.labels.len() <= f64::MANTISSA_DIGITS as usize,
+        ColumnType::Char => !sizes.collation.as_ref().is_some_and(|name| name.contains("_nopad")),
+        _ => true,
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use tracing::{info, warn};
 
-use super::chunks::{Reader, prepare_session};
+use super::chunks::{Reader, has_revisits_due, open_session};
 use super::copier::POLL_INTERVAL;
 use super::description::Description;
 use super::pace::Pace;
@@ -14,7 +14,7 @@ use crate::binlog::{FilePosition, Position};
 use crate::checkpoint::TableCopy;
 use crate::schema::Entry;
 use crate::source::{Connection, SourceError};
-use crate::stage::copy::{Action, Answer, Chunk, Coverage};
+use crate::stage::copy::{Action, Answer, Chunk};
 use crate::state::{Request, Requests};
 
 /// A key that changes in every window could be read again for ever. After this many tries the stream stands still for
@@ -65,9 +65,10 @@ impl<'a> Job<'a> {
         condition.map_or(Ok(()), check_condition).map_err(CopyError::Refused)?;
         let mut pace = Pace::new(self.settings.chunk_bytes, self.settings.rows_per_second);
         while answer.copy.is_some() {
+            let method = Method::choose(&answer.position, self.settings, source)?;
+            self.wait_until_seen(method, source)?;
             let description = self.describe(&answer, source)?;
             answer = self.offer(Action::UseKey(description.copy_key.clone()), end(source)?, false)?;
-            let method = Method::choose(&answer.position, self.settings, source)?;
             let mut reader = Reader { connection: source, description: &description, condition, pace: &mut pace };
             while let Some(copy) = answer.copy.as_deref().filter(|_| !answer.was_disturbed) {
                 answer = self.step(copy, method, &mut reader)?;
@@ -83,28 +84,30 @@ impl<'a> Job<'a> {
         if copy.has_read_all && copy.revisits.is_empty() {
             return self.offer(Action::Finish, end(reader.connection)?, false);
         }
-        let is_sync = self.settings.mode == Mode::Sync;
-        let holds_stream = if copy.has_read_all { self.revisit_tries >= REVISIT_TRIES } else { is_sync };
+        let is_sync = self.settings.mode == Mode::Sync && !copy.has_read_all;
+        let holds_stream = is_sync || (has_revisits_due(copy) && self.revisit_tries >= REVISIT_TRIES);
         if holds_stream != self.is_stream_held {
             return self.offer(Action::Nothing, end(reader.connection)?, holds_stream);
         }
-        if let Some(position) = self.unseen.take() {
-            method.wait_for(&position, reader.connection, &self.run.beat, &self.run.halt)?;
-        }
+        self.wait_until_seen(method, reader.connection)?;
         if copy.key.columns.is_empty() {
             return self.copy_keyless(reader);
         }
-        self.revisit_tries = if copy.has_read_all && !holds_stream { self.revisit_tries + 1 } else { 0 };
+        self.revisit_tries = if has_revisits_due(copy) && !holds_stream { self.revisit_tries + 1 } else { 0 };
         let locks_rows = method == Method::RowLocks;
         if holds_stream {
             reader.pin()?;
             let chunk = reader.read_keyed(copy, locks_rows)?;
             reader.unpin()?;
-            return self.offer_chunk(chunk, None, reader.pace);
+            return self.offer_chunk(chunk, None, is_sync, reader.pace);
         }
         let chunk = reader.read_keyed(copy, locks_rows)?;
         // Whatever the read has seen is in the binlog by now.
-        self.offer_chunk(chunk, end(reader.connection)?, reader.pace)
+        self.offer_chunk(chunk, end(reader.connection)?, false, reader.pace)
+    }
+
+    fn wait_until_seen(&mut self, method: Method, source: &mut Connection) -> Result<(), CopyError> {
+        self.unseen.take().map_or(Ok(()), |position| method.wait_for(&position, source, &self.run.beat, &self.run.halt))
     }
 
     fn describe(&self, answer: &Answer, source: &mut Connection) -> Result<Description, CopyError> {
@@ -118,7 +121,7 @@ impl<'a> Job<'a> {
 
     fn copy_keyless(&mut self, reader: &mut Reader<'_>) -> Result<Answer, CopyError> {
         warn!(
-            "{} has no primary key and no unique key of NOT NULL columns. It is read in one statement, a restart begins \
+            "{} has no primary key or NOT NULL unique key that a cursor can follow. It is read in one statement, a restart begins \
              it again, and rows that change meanwhile may come twice or stale",
             self.request.table
         );
@@ -129,7 +132,7 @@ impl<'a> Job<'a> {
             let answer = if is_cancelled {
                 self.offer(Action::Cancel, None, false)
             } else {
-                self.offer_chunk(chunk, None, pace)
+                self.offer_chunk(chunk, None, self.is_stream_held, pace)
             };
             // Only an error ends the statement early. With the copy closed, it fails nothing.
             last.insert(answer?).copy.as_ref().map(drop).ok_or_else(|| CopyError::Refused("the copy has ended".into()))
@@ -138,9 +141,14 @@ impl<'a> Job<'a> {
         Ok(last.expect("even an empty table gives a last chunk"))
     }
 
-    fn offer_chunk(&mut self, chunk: Chunk, due: Option<FilePosition>, pace: &mut Pace) -> Result<Answer, CopyError> {
+    fn offer_chunk(
+        &mut self,
+        chunk: Chunk,
+        due: Option<FilePosition>,
+        holds_stream: bool,
+        pace: &mut Pace,
+    ) -> Result<Answer, CopyError> {
         let rest = pace.after(chunk.row_count, chunk.content.len());
-        let holds_stream = self.is_stream_held && matches!(chunk.coverage, Coverage::Range { .. });
         let answer = self.offer(Action::Rows(chunk), due, holds_stream)?;
         if self.run.halt.wait(rest) { Err(CopyError::Halted) } else { Ok(answer) }
     }
@@ -163,11 +171,10 @@ impl<'a> Job<'a> {
     }
 
     fn connect(&self) -> Result<Connection, CopyError> {
-        let mut connection = Connection::open_interruptible(&self.settings.source, &self.run.halt)?;
+        let mut connection = open_session(&self.settings.source, &self.run.halt)?;
         if connection.variables()?.identity() != self.run.source {
             return Err(SourceError::Unexpected("it is another server than the one being streamed".into()).into());
         }
-        prepare_session(&mut connection)?;
         Ok(connection)
     }
 }

@@ -14,7 +14,7 @@ mod visibility;
 
 use std::str::FromStr;
 
-pub use chunks::prepare_session;
+pub use chunks::open_session;
 pub use condition::check_condition;
 pub use copier::{Copier, Handles};
 

@@ -6,10 +6,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tracing::info;
 
 use super::Error;
-use crate::bootstrap::check_condition;
+use crate::bootstrap::{check_condition, open_session};
 use crate::config::BootstrapCommand;
 use crate::interrupt::Interrupt;
-use crate::source::{Connection, Endpoint, code, quote_name};
+use crate::source::{Endpoint, code, quote_name};
 use crate::start::Settings;
 use crate::state::{Request, Requests, StateError};
 
@@ -46,10 +46,7 @@ pub(super) fn run(command: BootstrapCommand, settings: &Settings, stop: &Interru
 fn count(request: &Request, source: &Endpoint, stop: &Interrupt) -> Result<u64, Error> {
     let condition = request.condition.as_deref().unwrap_or("TRUE");
     check_condition(condition)?;
-    // Counting a large table takes as long as it takes.
-    let patient = Endpoint { read_timeout: Duration::from_secs(24 * 3600), ..source.clone() };
-    let mut connection = Connection::open_interruptible(&patient, stop)?;
-    crate::bootstrap::prepare_session(&mut connection)?;
+    let mut connection = open_session(source, stop)?;
     let (database, table) = (quote_name(&request.table.database), quote_name(&request.table.table));
     Ok(connection.query_row(&format!("SELECT COUNT(*) FROM {database}.{table} WHERE ({condition})"))?.parse(0)?)
 }

@@ -31,7 +31,6 @@ pub fn run_settings(options: &Options) -> Result<RunSettings, ConfigError> {
         state_database: options.get(&SCHEMA_DATABASE)?,
         client_id: options.get(&CLIENT_ID)?,
         skipped_transactions: options.parse_list(&SKIP_TRANSACTION)?,
-        filters_copies: options.get(&BOOTSTRAP_ON_START)?,
         expects_whole_files: options.is_set(&BINLOG_FILE),
         feeds_script: script.is_some(),
         encode: encode.clone(),

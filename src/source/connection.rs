@@ -108,6 +108,11 @@ impl Connection {
         self.wire.as_ref().expect("only a dump takes the wire").transport.address()
     }
 
+    /// For statements that keep a server silent for long.
+    pub fn set_read_timeout(&mut self, timeout: std::time::Duration) {
+        self.wire().transport.set_timeout(timeout);
+    }
+
     /// Runs one statement, and returns how many rows it matched.
     pub fn execute(&mut self, sql: &str) -> Result<u64, SourceError> {
         self.for_each_row(sql, |_| Ok(()))

@@ -103,6 +103,10 @@ fn a_new_client_copies_what_its_filter_includes() {
     daemon.wait_for_copies().stop().start().wait_for_copies().settle();
     assert_eq!(copied_ids(&daemon), [5, 1, 3]);
     assert_eq!(server.column("SELECT table_name FROM maxwell.bootstrap ORDER BY id"), ["keyless", "t", "mark"]);
+
+    daemon.stop().unset("--bootstrap_on_start").start();
+    server.request_copy("t");
+    assert_eq!(copied_ids(daemon.wait_for_copies())[3..], [1, 3], "a rule on values holds for every copy");
 }
 
 fn live_changes_flow_or_wait(mode: &str) {

@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Trial> {
     tests![
         under_writes_and_kills for Tracking::MAIN,
         with_minimal_images for ["async", "sync"],
+        so_many_partial_changes_of_key_that_the_copy_starts_again,
         from_a_read_only_replica_without_gtids,
         a_commit_that_is_logged_but_not_visible_is_waited_for for ["snapshot_position", "gtid_executed", "heartbeat", "row_locks"],
     ]
@@ -152,6 +153,20 @@ fn with_minimal_images(mode: &str) {
         server.request_copy("t");
         daemon.wait_for_copies();
     });
+    assert_same(&fold_in_order(&rows_of(daemon.settle())), &selected(&server));
+}
+
+fn so_many_partial_changes_of_key_that_the_copy_starts_again() {
+    let server = Server::shared(Flavor::MariaDb, &[]);
+    server.sql(
+        "USE d; CREATE TABLE t (id INT PRIMARY KEY, n INT, word VARCHAR(9));
+         INSERT INTO t SELECT 50000 + seq, 0, 'first' FROM seq_1_to_21000",
+    );
+    let mut daemon = Daemon::started(&server, &["--bootstrap_rows_per_second=20"]);
+    server.request_copy("t");
+    daemon.wait_for_output("bootstrap-insert");
+    server.sql("SET binlog_row_image = MINIMAL; UPDATE d.t SET id = id - 50000 WHERE id > 50900");
+    daemon.wait_for_output(r#"{"id":901,"n":0,"#).stop().unset("--bootstrap_rows_per_second").start().wait_for_copies();
     assert_same(&fold_in_order(&rows_of(daemon.settle())), &selected(&server));
 }
 

@@ -28,7 +28,7 @@ pub(in crate::stage) struct Window {
     pub entry: Option<Entry>,
     pub has_ddl: bool,
     pub has_rows: bool,
-    /// Not all changed keys are known.
+    /// Not all changed keys are known, so the window's chunk is of no use.
     pub is_incomplete: bool,
     pub touched: HashMap<Key, Touch>,
 }
@@ -54,7 +54,8 @@ impl Window {
                 // The row may have left what is still to be copied for what is copied already.
                 let was_copied = copy.is_settled && old_key.as_ref().is_some_and(|old| !copy.revisits.contains(old));
                 if let Some(key) = key.clone().filter(|_| touch == Touch::Untold && !was_copied) {
-                    revisit(copy, key);
+                    // The chunk that is being read starts at a cursor that no longer counts.
+                    self.is_incomplete |= revisit(copy, key) == Revisit::AllAgain;
                 }
                 self.touch(old_key, if is_sent { Touch::Told } else { Touch::Untold });
             }
@@ -70,11 +71,19 @@ impl Window {
     }
 }
 
-/// Has `key` read again.
-pub(in crate::stage) fn revisit(copy: &mut Arc<TableCopy>, key: Key) {
+#[derive(Debug, PartialEq, Eq)]
+pub(in crate::stage) enum Revisit {
+    Noted,
+    AllAgain,
+}
+
+/// Has `key` read again, or the whole table if too many keys wait.
+pub(in crate::stage) fn revisit(copy: &mut Arc<TableCopy>, key: Key) -> Revisit {
     let copy = Arc::make_mut(copy);
     copy.revisits.insert(key);
-    if copy.revisits.len() > REVISITS_MAX {
-        copy.rewind();
+    if copy.revisits.len() <= REVISITS_MAX {
+        return Revisit::Noted;
     }
+    copy.rewind();
+    Revisit::AllAgain
 }

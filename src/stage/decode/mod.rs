@@ -39,8 +39,6 @@ pub struct Settings {
     pub expects_whole_files: bool,
     /// A script sees DDL and statements that are not printed.
     pub feeds_script: bool,
-    /// Rules on values apply to copied rows too.
-    pub filters_copies: bool,
     pub encode: Arc<encode::Settings>,
 }
 

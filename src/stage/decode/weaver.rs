@@ -188,7 +188,7 @@ impl Weaver {
                 state.after = Some(key_of(&row)?);
             }
         }
-        untold.into_iter().for_each(|key| revisit(copy, key));
+        untold.into_iter().for_each(|key| _ = revisit(copy, key));
         Ok(())
     }
 
@@ -211,8 +211,9 @@ impl Weaver {
         }
         let name = &shape.table.name;
         let verdict = match self.settings.rules.verdict(&name.database, &name.table) {
-            by_value @ Verdict::ByValue { .. } if self.settings.filters_copies => by_value,
-            _ => Verdict::Include,
+            // To ask for a table overrides its exclusion, but says nothing of the rows that a rule withholds.
+            Verdict::Exclude => Verdict::Include,
+            verdict => verdict,
         };
         Ok(self.plan.insert(Arc::new(Plan::new(shape, verdict, &self.settings.encode)?)).clone())
     }
