@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod detach;
+mod handback;
 mod schema;
 
 use std::io::Write;
@@ -47,8 +48,13 @@ fn run(options: &Options) -> Result<(), Error> {
         [command] if command == "bootstrap" => {
             bootstrap::run(config::bootstrap_command(options)?, &config::stream_settings(options, &run)?.start, &stop)
         }
+        [command] if command == "handback" => {
+            print(&handback::run(&config::stream_settings(options, &run)?.start, &stop)?)
+        }
         // The word is not repeated, since it may be a password that has lost its option.
-        _ => Err("the commands are `bootstrap` and `schema`, and options begin with `--`. See --help".into()),
+        _ => {
+            Err("the commands are `bootstrap`, `handback` and `schema`, and options begin with `--`. See --help".into())
+        }
     }
 }
 

@@ -13,6 +13,7 @@ Streams the row changes of a MySQL or MariaDB server as JSON.
 Usage: heaviside [OPTION...]
        heaviside bootstrap --database=NAME --table=NAME [OPTION...]
        heaviside schema show|diff|recapture [DATABASE.TABLE] [OPTION...]
+       heaviside handback [OPTION...]
        heaviside completions bash|zsh|fish
        heaviside --help[=SECTION] | --version
 

@@ -110,7 +110,7 @@ declare! {
         SCHEMA_DATABASE: String = "schema_database", shown_as("NAME"), default("maxwell");
         /// The name that this stream's checkpoint is stored under.
         CLIENT_ID: String = "client_id", shown_as("NAME"), default("maxwell");
-        /// Where a client with no checkpoint begins: `latest`, `oldest`, a time or a GTID set.
+        /// Where a client with no checkpoint and no position of Maxwell's begins: `latest`, `oldest`, a time or a GTID set.
         START_FROM: String = "start_from", shown_as("PLACE"), default("latest");
         /// Begin here, whatever the checkpoint says.
         INIT_POSITION: Option<String> = "init_position", shown_as("FILE:OFFSET"), command_line_only;
@@ -130,7 +130,7 @@ declare! {
         /// How requests for a table's existing rows are served: `async` beside the live changes, `sync` while those
         /// wait, or `none`.
         BOOTSTRAPPER: String = "bootstrapper", shown_as("MODE"), default("async");
-        /// A client with no checkpoint copies every table that its filter includes.
+        /// A client with no checkpoint and no position of Maxwell's copies every table that its filter includes.
         BOOTSTRAP_ON_START: bool = "bootstrap_on_start", default("false");
         /// Copy no faster than this.
         BOOTSTRAP_ROWS_PER_SECOND: Option<NonZeroU32> = "bootstrap_rows_per_second";

@@ -71,8 +71,7 @@ impl<'a> Stream<'a> {
             None => Reader::open(state)?.standing()?,
         };
         let mut source = Source::open(&settings.start, stop)?;
-        let is_new = stored.is_none();
-        let mut standing = start::begin(&settings.request, stored, &mut source, store.as_mut())?;
+        let (mut standing, is_new) = start::take_over_or_begin(&settings.request, stored, &mut source, store.as_mut())?;
         if is_new && settings.bootstrap_on_start && !settings.replay {
             copying::request_all(&mut standing, run);
         }

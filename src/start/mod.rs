@@ -1,9 +1,10 @@
-//! Works out where a run starts and with which tables: on a first start, on request, and on a new source.
+//! Where a run starts and with which tables: on a first start, on request, after Maxwell, and on a new source.
 //!
 //! All of it reads the binlog beside the main dump, and none of it sends a message.
 
 mod failover;
 mod lineage;
+mod maxwell;
 mod past;
 mod place;
 mod prepared;
@@ -13,8 +14,9 @@ mod resume;
 mod sequence;
 mod source;
 
+pub use maxwell::{hand_back, take_over_or_begin};
 pub use past::{Scope, recapture};
-pub use place::{Request, StartFrom, begin};
+pub use place::{Request, StartFrom};
 pub use prepared::{fetch_prepared, find_prepared};
 pub use present::capture_present;
 pub use resume::{check_lineage, check_resumable};

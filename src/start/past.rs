@@ -32,16 +32,16 @@ impl Scope {
 }
 
 /// The present, and the DDL that led to it from some position.
-struct Interval {
-    present: Schema,
-    statements: Vec<(Statement, Position)>,
+pub(super) struct Interval {
+    pub present: Schema,
+    pub statements: Vec<(Statement, Position)>,
     /// The index of the last statement that touched each.
-    tables: BTreeMap<TableName, usize>,
-    databases: BTreeMap<String, usize>,
+    pub tables: BTreeMap<TableName, usize>,
+    pub databases: BTreeMap<String, usize>,
 }
 
 impl Interval {
-    fn since(from: &Position, source: &mut Source<'_>, store: Option<&mut Store>) -> Result<Self, StartError> {
+    pub fn since(from: &Position, source: &mut Source<'_>, store: Option<&mut Store>) -> Result<Self, StartError> {
         let (present, until) = capture_present(source, store)?;
         info!("reading the binlog from {from} to the present, for the DDL in it");
         let (statements, _) = source.scan_ddl(from, Some(&until))?;
@@ -58,7 +58,7 @@ impl Interval {
         Ok(Self { present, statements, tables, databases })
     }
 
-    fn last_touch(&self, edit: &Edit) -> Option<usize> {
+    pub fn last_touch(&self, edit: &Edit) -> Option<usize> {
         match edit {
             Edit::Database { name, .. } => self.databases.get(name).copied(),
             Edit::Table { name, .. } => self.tables.get(name).copied(),
@@ -66,7 +66,7 @@ impl Interval {
     }
 
     /// What following the statements from `past` would still get wrong, each at the place from which it is right.
-    fn deferred(&self, past: &Schema, scope: &Scope) -> Vec<DeferredEdits> {
+    pub fn deferred(&self, past: &Schema, scope: &Scope) -> Vec<DeferredEdits> {
         let mut followed = past.clone();
         self.statements.iter().for_each(|(statement, _)| drop(followed.follow(statement)));
         let mut by_statement = BTreeMap::<usize, Vec<Edit>>::new();

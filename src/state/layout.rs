@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::maxwell::Handover;
 use super::{Settings, StateError};
 use crate::checkpoint::Checkpoint;
 use crate::source::{Connection, ServerIdentity, SourceError, quote_name, quote_text};
@@ -12,38 +13,41 @@ use crate::state_tables::{BOOTSTRAP, CHECKPOINTS, FAILURES, HEARTBEATS, SCHEMAS,
 pub(super) const CURRENT: u64 = i64::MAX as u64;
 
 /// Names are binary, so that no collation takes two of them for one. The last two are as Maxwell has them.
+/// After a handback Maxwell may read these statements, so they quote every name and use only the commonest syntax.
 const DEFINITIONS: [(&str, &str); 6] = [
     (
         CHECKPOINTS,
-        "client_id VARBINARY(255) NOT NULL PRIMARY KEY, format SMALLINT UNSIGNED NOT NULL, \
-         epoch BIGINT UNSIGNED NOT NULL, holder VARCHAR(255) NOT NULL, checkpoint LONGTEXT NULL",
+        "`client_id` VARBINARY(255) NOT NULL PRIMARY KEY, `format` SMALLINT UNSIGNED NOT NULL, \
+         `epoch` BIGINT UNSIGNED NOT NULL, `holder` VARCHAR(255) NOT NULL, `checkpoint` LONGTEXT NULL",
     ),
     (
         SCHEMAS,
-        "client_id VARBINARY(255) NOT NULL, schema_id BIGINT UNSIGNED NOT NULL, source VARBINARY(255) NOT NULL, \
-         binlog_file VARBINARY(512) NULL, position LONGTEXT NOT NULL, is_captured BOOL NOT NULL, \
-         PRIMARY KEY (client_id, schema_id)",
+        "`client_id` VARBINARY(255) NOT NULL, `schema_id` BIGINT UNSIGNED NOT NULL, \
+         `source` VARBINARY(255) NOT NULL, `binlog_file` VARBINARY(512) NULL, `position` LONGTEXT NOT NULL, \
+         `is_captured` TINYINT NOT NULL, PRIMARY KEY (`client_id`, `schema_id`)",
     ),
     (
         TABLES,
-        "client_id VARBINARY(255) NOT NULL, until_id BIGINT UNSIGNED NOT NULL, database_name VARBINARY(256) NOT NULL, \
-         table_name VARBINARY(256) NOT NULL, from_id BIGINT UNSIGNED NOT NULL, definition LONGTEXT NOT NULL, \
-         PRIMARY KEY (client_id, until_id, database_name, table_name)",
+        "`client_id` VARBINARY(255) NOT NULL, `until_id` BIGINT UNSIGNED NOT NULL, \
+         `database_name` VARBINARY(256) NOT NULL, `table_name` VARBINARY(256) NOT NULL, \
+         `from_id` BIGINT UNSIGNED NOT NULL, `definition` LONGTEXT NOT NULL, \
+         PRIMARY KEY (`client_id`, `until_id`, `database_name`, `table_name`)",
     ),
-    (FAILURES, "bootstrap_id BIGINT NOT NULL PRIMARY KEY, cause TEXT NOT NULL"),
+    (FAILURES, "`bootstrap_id` BIGINT NOT NULL PRIMARY KEY, `cause` TEXT NOT NULL"),
     (
         BOOTSTRAP,
-        "id BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY, database_name VARCHAR(255) NOT NULL, \
-         table_name VARCHAR(255) NOT NULL, where_clause TEXT NULL, is_complete TINYINT UNSIGNED NOT NULL DEFAULT 0, \
-         inserted_rows BIGINT UNSIGNED NOT NULL DEFAULT 0, total_rows BIGINT UNSIGNED NOT NULL DEFAULT 0, \
-         created_at DATETIME NULL, started_at DATETIME NULL, completed_at DATETIME NULL, \
-         binlog_file VARCHAR(255) NULL, binlog_position INT UNSIGNED DEFAULT 0, \
-         client_id VARCHAR(255) CHARACTER SET latin1 NOT NULL DEFAULT 'maxwell', comment VARCHAR(255) NULL",
+        "`id` BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY, `database_name` VARCHAR(255) NOT NULL, \
+         `table_name` VARCHAR(255) NOT NULL, `where_clause` TEXT NULL, \
+         `is_complete` TINYINT UNSIGNED NOT NULL DEFAULT 0, `inserted_rows` BIGINT UNSIGNED NOT NULL DEFAULT 0, \
+         `total_rows` BIGINT UNSIGNED NOT NULL DEFAULT 0, `created_at` DATETIME NULL, `started_at` DATETIME NULL, \
+         `completed_at` DATETIME NULL, `binlog_file` VARCHAR(255) NULL, `binlog_position` INT UNSIGNED DEFAULT 0, \
+         `client_id` VARCHAR(255) CHARACTER SET latin1 NOT NULL DEFAULT 'maxwell', `comment` VARCHAR(255) NULL",
     ),
     (
         HEARTBEATS,
-        "server_id INT UNSIGNED NOT NULL, client_id VARCHAR(255) CHARACTER SET latin1 NOT NULL DEFAULT 'maxwell', \
-         heartbeat BIGINT NOT NULL, PRIMARY KEY (server_id, client_id)",
+        "`server_id` INT UNSIGNED NOT NULL, \
+         `client_id` VARCHAR(255) CHARACTER SET latin1 NOT NULL DEFAULT 'maxwell', `heartbeat` BIGINT NOT NULL, \
+         PRIMARY KEY (`server_id`, `client_id`)",
     ),
 ];
 
@@ -53,6 +57,8 @@ pub(super) struct Record {
     pub source: ServerIdentity,
     pub lower_case_table_names: u8,
     pub checkpoint: Checkpoint,
+    #[serde(default, skip_serializing_if = "Handover::is_empty")]
+    pub maxwell: Handover,
 }
 
 /// One client's names, ready to stand in a statement.
@@ -95,8 +101,16 @@ pub fn prepare_database(settings: &Settings) -> Result<Option<String>, SourceErr
     }
 }
 
-/// Looks first, because even a `CREATE … IF NOT EXISTS` that does nothing goes into the binlog.
 pub(super) fn create_missing(connection: &mut Connection, database: &str) -> Result<(), SourceError> {
+    create_tables(connection, database, &DEFINITIONS)
+}
+
+/// Looks first, because even a `CREATE … IF NOT EXISTS` that does nothing goes into the binlog.
+pub(super) fn create_tables(
+    connection: &mut Connection,
+    database: &str,
+    definitions: &[(&str, &str)],
+) -> Result<(), SourceError> {
     let quoted = quote_name(database);
     let present = connection.query(&format!(
         "SELECT table_name FROM information_schema.tables WHERE table_schema = {}",
@@ -107,10 +121,10 @@ pub(super) fn create_missing(connection: &mut Connection, database: &str) -> Res
     }
     // `binlog-do-db` and `binlog-ignore-db` should treat these statements as they do our rows.
     connection.execute(&format!("USE {quoted}"))?;
-    for (table, columns) in DEFINITIONS {
+    for (table, columns) in definitions {
         if !present.iter().any(|row| row.bytes(0) == Some(table.as_bytes())) {
-            let options = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4";
-            connection.execute(&format!("CREATE TABLE IF NOT EXISTS {table} ({columns}) {options}"))?;
+            let options = "ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 ROW_FORMAT=DYNAMIC";
+            connection.execute(&format!("CREATE TABLE IF NOT EXISTS `{table}` ({columns}) {options}"))?;
         }
     }
     Ok(())

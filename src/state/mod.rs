@@ -2,6 +2,7 @@
 
 mod layout;
 mod lease;
+pub mod maxwell;
 mod read;
 mod requests;
 mod standing;
@@ -40,6 +41,8 @@ pub enum StateError {
     LeaseTaken { client_id: String, holder: String },
     #[error("an earlier write of ours still waits on the server, perhaps for the lock of a backup")]
     Blocked,
+    #[error("the stream was handed back to Maxwell while we had lost the lease. A new start takes it over again")]
+    HandedBack,
     #[error("the lease was lost")]
     LeaseLost,
     #[error("the server of the state database is read-only")]
@@ -51,7 +54,7 @@ impl StateError {
         match self {
             Self::Source(error) => error.is_transient(),
             Self::Blocked | Self::LeaseLost | Self::ReadOnly => true,
-            Self::NewerFormat { .. } | Self::Unreadable { .. } | Self::LeaseTaken { .. } => false,
+            Self::NewerFormat { .. } | Self::Unreadable { .. } | Self::LeaseTaken { .. } | Self::HandedBack => false,
         }
     }
 }

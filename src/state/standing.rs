@@ -1,6 +1,7 @@
 //! Where a client stands, and what of that is not stored yet.
 
 use super::Request;
+use super::maxwell::Handover;
 use crate::checkpoint::{Checkpoint, ClosedCopy, Progress, Revision};
 use crate::schema::{Edit, Schema};
 use crate::source::ServerIdentity;
@@ -11,6 +12,7 @@ pub struct Standing {
     pub checkpoint: Checkpoint,
     /// The one of `checkpoint.schema_id`.
     pub schema: Schema,
+    pub handover: Handover,
     pub(super) history: History,
     pub(super) revisions: Vec<Revision>,
     pub(super) closed_copies: Vec<ClosedCopy>,
@@ -38,6 +40,7 @@ impl Standing {
             source,
             checkpoint,
             schema,
+            handover: Handover::default(),
             history: History::StartsAnew,
             revisions,
             closed_copies,
@@ -51,8 +54,8 @@ impl Standing {
         Self { history: History::Rewinds(checkpoint.schema_id), ..Self::anew(source, checkpoint, schema) }
     }
 
-    pub(super) fn stored(source: ServerIdentity, checkpoint: Checkpoint, schema: Schema) -> Self {
-        Self { history: History::Continues, has_news: false, ..Self::anew(source, checkpoint, schema) }
+    pub(super) fn stored(source: ServerIdentity, checkpoint: Checkpoint, schema: Schema, handover: Handover) -> Self {
+        Self { handover, history: History::Continues, has_news: false, ..Self::anew(source, checkpoint, schema) }
     }
 
     pub fn has_news(&self) -> bool {

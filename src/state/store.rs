@@ -8,6 +8,7 @@ use tracing::info;
 
 use super::layout::{Names, create_missing};
 use super::lease::{LEASE_TIME, Lease, Loan, Locking, try_lock};
+use super::maxwell::{Handover, Parcel};
 use super::read::{Tenure, tenure};
 use super::write::Writer;
 use super::{Reader, Settings, Standing, StateError};
@@ -71,6 +72,11 @@ impl Store {
         // A lower epoch is that of a new primary, which lacks our last writes.
         let is_successor = |it: &Tenure| it.epoch > self.epoch || (it.epoch == self.epoch && it.holder != self.holder);
         match tenure(&mut connection, &self.settings)? {
+            Some(other)
+                if is_successor(&other) && other.record.as_ref().is_some_and(|it| it.maxwell.is_handed_back) =>
+            {
+                Err(StateError::HandedBack)
+            }
             Some(other) if is_successor(&other) && !has_lock => Err(self.taken(other.holder)),
             Some(other) if is_successor(&other) => {
                 info!("{} had the lease meanwhile, so we go on from its checkpoint", other.holder);
@@ -95,6 +101,19 @@ impl Store {
             Some(kept) => self.prune(standing, (standing.checkpoint.schema_id + 1).saturating_sub(kept.into())),
             None => Ok(()),
         }
+    }
+
+    /// Writes Maxwell's tables, and notes in the checkpoint that they count from now on, all or nothing.
+    pub fn hand_back(&mut self, standing: &mut Standing, parcel: &Parcel) -> Result<(), StateError> {
+        standing.handover = Handover { places: vec![parcel.place.clone()], is_handed_back: true };
+        let (epoch, holder, heartbeat) = (self.epoch, self.holder.clone(), self.heartbeats.next());
+        let settings = self.settings.clone();
+        self.write(|writer| {
+            Parcel::create_tables(writer.connection, &settings.database)?;
+            writer.save_uncommitted(epoch, &holder, standing, heartbeat)?;
+            parcel.write(writer.connection, &settings)?;
+            Ok(writer.connection.execute("COMMIT").map(drop)?)
+        })
     }
 
     /// Gives a function that commits a heartbeat. Whatever was in the same server's binlog before is then visible.

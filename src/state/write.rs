@@ -34,11 +34,24 @@ impl Writer<'_> {
 
     /// Stores the checkpoint with the schemas that it has passed and a heartbeat, all or nothing.
     pub fn save(&mut self, epoch: u64, holder: &str, standing: &Standing, heartbeat: i64) -> Result<(), StateError> {
+        self.save_uncommitted(epoch, holder, standing, heartbeat)?;
+        Ok(self.run("COMMIT".into())?)
+    }
+
+    /// Like [`Self::save`], but leaves the transaction open.
+    pub fn save_uncommitted(
+        &mut self,
+        epoch: u64,
+        holder: &str,
+        standing: &Standing,
+        heartbeat: i64,
+    ) -> Result<(), StateError> {
         let Names { checkpoints, client, .. } = self.names;
         let record = to_literal(&Record {
             source: standing.source.clone(),
             lower_case_table_names: standing.schema.lower_case_table_names(),
             checkpoint: standing.checkpoint.clone(),
+            maxwell: standing.handover.clone(),
         });
         self.connection.execute("BEGIN")?;
         let matched = self.connection.execute(&format!(
@@ -53,8 +66,7 @@ impl Writer<'_> {
         self.save_requests(standing)?;
         // As in Maxwell, the row is that of the source's id, or of 0 in GTID mode.
         let has_gtids = standing.checkpoint.boundary.position.gtids.is_some();
-        self.beat(if has_gtids { 0 } else { standing.source.server_id }, heartbeat)?;
-        Ok(self.run("COMMIT".into())?)
+        Ok(self.beat(if has_gtids { 0 } else { standing.source.server_id }, heartbeat)?)
     }
 
     pub fn beat(&mut self, server_id: u32, heartbeat: i64) -> Result<(), SourceError> {
@@ -166,7 +178,7 @@ impl Writer<'_> {
             "INSERT INTO {schemas} VALUES ({client}, {schema_id}, {source}, {file}, {position}, {is_captured})"
         ))?;
 
-        let mut rows = outcomes.iter().filter_map(|((database, table), edit)| {
+        let rows = outcomes.iter().filter_map(|((database, table), edit)| {
             let definition = match edit {
                 Edit::Database { definition, .. } => to_literal(definition.as_ref()?),
                 Edit::Table { entry, .. } => to_literal(entry.as_ref()?),
@@ -177,21 +189,30 @@ impl Writer<'_> {
                 quote_text(table)
             ))
         });
-        while let Some(first) = rows.next() {
-            let mut sql = format!("INSERT INTO {tables} VALUES {first}");
-            while sql.len() < STATEMENT_BYTES
-                && let Some(row) = rows.next()
-            {
-                sql.extend([", ", &row]);
-            }
-            self.run(sql)?;
-        }
-        Ok(())
+        insert_rows(self.connection, tables, rows)
     }
 
     fn run(&mut self, sql: String) -> Result<(), SourceError> {
         self.connection.execute(&sql).map(drop)
     }
+}
+
+/// `target` is a table, with or without a list of columns. Each of `rows` has its brackets.
+pub(super) fn insert_rows(
+    connection: &mut Connection,
+    target: &str,
+    mut rows: impl Iterator<Item = String>,
+) -> Result<(), SourceError> {
+    while let Some(first) = rows.next() {
+        let mut sql = format!("INSERT INTO {target} VALUES {first}");
+        while sql.len() < STATEMENT_BYTES
+            && let Some(row) = rows.next()
+        {
+            sql.extend([", ", &row]);
+        }
+        connection.execute(&sql)?;
+    }
+    Ok(())
 }
 
 /// The last edit of each database and table.

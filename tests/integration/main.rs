@@ -47,6 +47,7 @@ mod split_servers;
 mod startup;
 mod statements;
 mod stopping;
+mod takeover;
 mod tls;
 mod values;
 
@@ -79,6 +80,7 @@ fn main() -> ExitCode {
         startup::tests(),
         statements::tests(),
         stopping::tests(),
+        takeover::tests(),
         tls::tests(),
         values::tests(),
     ];

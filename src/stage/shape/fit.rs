@@ -32,6 +32,23 @@ pub fn complete(column: &mut Column, mapped: &MappedColumn<'_>, flavor: Flavor) 
     Ok(())
 }
 
+/// Takes from the map all that a definition can get wrong while it has the right kind of type.
+pub fn mend(column: &mut Column, mapped: &MappedColumn<'_>, flavor: Flavor) {
+    let logged = kind(mapped);
+    let is_float = |kind| matches!(kind, ColumnType::Float | ColumnType::Double);
+    if column.kind.integer_bytes().is_some() {
+        column.unsigned = mapped.unsigned.unwrap_or(column.unsigned);
+    } else if is_float(column.kind) && is_float(logged) {
+        column.kind = logged;
+    } else if column.kind.is_string() && logged.is_string() {
+        if let Some(charset) = charset(mapped, flavor).filter(|&charset| column.charset != Some(charset)) {
+            column.set_charset(charset.into());
+        }
+        let size = if logged.blob_length_bytes().is_some() { logged } else { column.kind.as_text() };
+        column.kind = if column.charset == Some(Charset::Binary) { size.as_binary() } else { size };
+    }
+}
+
 /// Whether all that the map says, names and labels aside, is true of the column.
 pub fn fits(column: &Column, mapped: &MappedColumn<'_>, flavor: Flavor) -> bool {
     let sign_fits = column.kind.integer_bytes().is_none() || mapped.unsigned.is_none_or(|it| it == column.unsigned);

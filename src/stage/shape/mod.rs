@@ -73,6 +73,16 @@ pub fn reconcile(tracked: Option<&Entry>, map: &TableMap<'_>, flavor: Flavor) ->
     Ok(Shape { healed: unchanged.is_none(), table: unchanged.unwrap_or_else(|| Arc::new(table)), slots, row_end })
 }
 
+/// For a table from a tracker that errs: takes the signs, charsets and sizes that the map gives. `None` if that changes
+/// nothing.
+pub fn mend(known: &Table, map: &TableMap<'_>, flavor: Flavor) -> Option<Table> {
+    let mut table = known.clone();
+    let (visible, hidden) = map.columns.split_at_checked(known.columns.len())?;
+    table.columns.iter_mut().zip(visible).for_each(|(column, mapped)| fit::mend(column, mapped, flavor));
+    table.may_hash_keys |= flavor == Flavor::MariaDb && hidden.last().is_some_and(|last| last.storage == KEY_HASH);
+    (table != *known).then_some(table)
+}
+
 /// The tracked table, if it has the map's layout. Charsets that were not known are filled in.
 fn check(known: &Table, map: &TableMap<'_>, flavor: Flavor) -> Result<Table, Problem> {
     let miscounted =
