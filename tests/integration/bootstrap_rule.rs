@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::support::{Daemon, Flavor, Server, Tracking, Trial, id_of, wait_for};
 
@@ -83,7 +83,7 @@ fn fold_in_order(messages: &[Value]) -> Table {
     let mut table = Table::new();
     for message in messages {
         let earlier = table.remove(&old_id(message).unwrap_or(id_of(message)));
-        let mut row = earlier.and_then(|row| row.as_object().cloned()).unwrap_or_else(Map::new);
+        let mut row = earlier.and_then(|row| row.as_object().cloned()).unwrap_or_default();
         row.extend(message["data"].as_object().unwrap().clone());
         if message["type"] != "delete" {
             table.insert(id_of(message), row.into());
