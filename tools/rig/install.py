@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,13 +15,13 @@ from .shell import Failure, output, say, show, succeeds
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heaviside"
 
 
-def cached(name: str, fill: Callable[[Path], object]) -> Path:
-    """A folder of the cache, filled on first use. One that was left half filled is filled again."""
+def cached(name: str, fill: Callable[[Path], object], is_whole: Callable[[Path], bool] = Path.exists) -> Path:
+    """A folder of the cache, filled on first use. One that was left half filled, or is not whole, is filled again."""
     folder, done = CACHE / name, CACHE / f"{name}.done"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (done.exists() and folder.exists()):
+        if not (done.exists() and is_whole(folder)):
             say(f"Setting up {folder}")
             done.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
@@ -82,6 +83,16 @@ def debian(name: str, packages: list[str], bare: list[str], programs: list[str])
     Each of `programs` gets a launcher in `bin` that finds the unpacked libraries.
     """
 
+    def libraries(folder: Path) -> str:
+        return ":".join(str(path) for pattern in ("lib/*-linux-*", "usr/lib/*-linux-*") for path in folder.glob(pattern))
+
+    def is_whole(folder: Path) -> bool:
+        """The system may have lost a library since, or the cache may come from another machine."""
+        paths = [folder / program for program in programs]
+        ldd = ["env", f"LD_LIBRARY_PATH={libraries(folder)}", "ldd", *map(str, paths)]
+        listing = subprocess.run(ldd, capture_output=True, text=True, check=False).stdout
+        return all(path.exists() for path in paths) and "not found" not in listing
+
     def fill(folder: Path) -> None:
         if not shutil.which("apt-get"):
             raise Failure(f"{name} comes from the packages of Debian or Ubuntu, and this system has no apt-get")
@@ -94,15 +105,14 @@ def debian(name: str, packages: list[str], bare: list[str], programs: list[str])
         for archive in work.glob("*.deb"):
             output("dpkg", "--extract", archive, folder)
         shutil.rmtree(work)
-        libraries = shlex.quote(":".join(str(path) for path in folder.glob("**/lib/*-linux-*")))
         (folder / "bin").mkdir(exist_ok=True)
         for program in programs:
             launcher = folder / "bin" / Path(program).name
             target = shlex.quote(str(folder / program))
-            launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {target} "$@"\n')
+            launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={shlex.quote(libraries(folder))} exec {target} "$@"\n')
             launcher.chmod(0o755)
 
-    return cached(name, fill)
+    return cached(name, fill, is_whole)
 
 
 def maven(name: str, *artifacts: str) -> str:
