@@ -25,15 +25,14 @@ fn round(partition_count: u32) -> Vec<MessageBatch> {
     let message = |index: usize| Message {
         value: index * VALUE_BYTES..(index + 1) * VALUE_BYTES,
         key: index * KEY_BYTES..(index + 1) * KEY_BYTES,
-        dead_letter: 0..0,
-        route: 0,
         placement: Placement::Partition(index as u32 % partition_count),
+        ..Message::default()
     };
     let batch = |_| MessageBatch {
         lines: vec![b'v'; BATCH_MESSAGES * VALUE_BYTES],
         extras: vec![b'k'; BATCH_MESSAGES * KEY_BYTES],
         messages: (0..BATCH_MESSAGES).map(message).collect(),
-        routes: vec![Arc::new(Route { topic: TOPIC.into(), dead_letter_topic: None, origin: "d.t".into() })],
+        routes: vec![Arc::new(Route { topic: TOPIC.into(), ..Route::default() })],
     };
     (0..ROUND_BATCHES).map(batch).collect()
 }

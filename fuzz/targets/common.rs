@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use heaviside::binlog::EventRun;
 use heaviside::stage::decode::Settings;
-use heaviside::stage::encode::{self, Addressing, KeyFormat, Output, PartitionBy};
+use heaviside::stage::encode::{self, Addressing, KeyFormat, Keys, Output, PartitionBy, Targets};
 
 pub fn assert_json(text: &[u8]) {
     let text = str::from_utf8(text).expect("output is UTF-8");
@@ -28,11 +28,9 @@ pub fn run_stages(runs: Vec<EventRun>) {
         ..Output::default()
     };
     let addressing = Addressing {
-        topic: "t".parse().unwrap(),
+        targets: Targets { keys: Keys::Record(KeyFormat::Hash), ..Targets::new("t".parse().unwrap()) },
         routes: Default::default(),
-        ddl_topic: None,
         dead_letter_topic: "t".parse().ok(),
-        key_format: KeyFormat::Hash,
         hash: Default::default(),
         partition_by: PartitionBy::PrimaryKey,
         partition_columns: Vec::new(),

@@ -12,6 +12,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tracing::level_filters::LevelFilter;
 use tracing::{error, info, warn};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::config::{self, Invocation, Options, option};
 use crate::daemon::{self, RunSettings};
@@ -28,7 +30,9 @@ pub fn main() -> ExitCode {
         Err(error) => Err(error),
     };
     let level = options.as_ref().map_or(LevelFilter::INFO, |(_, level)| *level);
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).with_target(false).init();
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).with_target(false).finish();
+    // The clients of other services log whole requests, with rows and credentials.
+    log.with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)).init();
     exit_code(options.map_err(Error::from).and_then(|(options, _)| run(&options)))
 }
 

@@ -1,14 +1,14 @@
 //! The declarations as completion scripts for shells.
 
 use super::declaration::Spec;
-use super::option::GROUPS;
+use super::option::groups;
 use super::value::Arity;
 
 const COMMANDS: &str = "bootstrap completions handback schema";
 
 /// `None` for a shell that is not known.
 pub(super) fn script(shell: &str) -> Option<String> {
-    let specs = GROUPS.iter().flat_map(|group| group.specs);
+    let specs = groups().flat_map(|group| group.specs);
     Some(match shell {
         "bash" => {
             let options: String = specs.map(|spec| format!(" --{}", spec.name)).collect();

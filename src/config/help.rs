@@ -1,7 +1,7 @@
 //! The declarations as `--help` and as the reference page.
 
 use super::declaration::{Group, Spec};
-use super::option::GROUPS;
+use super::option::groups;
 use super::value::Arity;
 
 const COLUMNS: usize = 100;
@@ -26,9 +26,9 @@ Examples:
 /// Shows the groups whose titles contain `section`, or all if there are none.
 pub(super) fn usage(section: &str) -> String {
     let is_asked_for = |group: &Group| group.title.to_lowercase().contains(&section.to_lowercase());
-    let shows_all = !GROUPS.iter().any(is_asked_for);
+    let shows_all = !groups().any(is_asked_for);
     let mut out = String::from(SYNOPSIS);
-    for group in GROUPS.iter().filter(|group| shows_all || is_asked_for(group)) {
+    for group in groups().filter(|group| shows_all || is_asked_for(group)) {
         out += &format!("\n{}:\n", group.title);
         for spec in group.specs {
             let value = if spec.arity == Arity::Switch { "[=BOOL]".into() } else { format!("={}", spec.placeholder) };
@@ -63,7 +63,7 @@ mod tests {
 
     fn reference() -> String {
         let mut out = String::new();
-        for group in GROUPS {
+        for group in groups() {
             out += &format!("\n## {}\n\n| Option | Value | Default | Meaning |\n|---|---|---|---|\n", group.title);
             for spec in group.specs {
                 let default = spec.default.map(|text| format!("`{text}`")).unwrap_or_default();

@@ -39,13 +39,17 @@ pub(super) const INACTIVE: &[Inactive] = &[
     Inactive::new(Note, "metrics_jvm", "there is no JVM"),
     Inactive::new(Note, "jgroups_config", "a lease in the state database stands in for JGroups"),
     Inactive::new(Note, "binlog_event_queue_size", "buffer_memory_usage bounds the queues"),
-    Inactive::new(Refusal, "ha", "this version has no such mode; without it, a second process waits for the lease"),
+    Inactive::new(Note, "pubsub_publish_delay_threshold", "a call leaves at once, with the messages that are ready"),
     Inactive::new(
         Refusal,
         "custom_producer.factory",
-        "Java classes cannot be loaded; pipe producer=stdout to a program",
+        "Java classes cannot be loaded; producer=exec hands the messages to a program of yours",
     ),
-    Inactive::new(Refusal, "custom_health.factory", "Java classes cannot be loaded; watch the process's exit status"),
+    Inactive::new(
+        Refusal,
+        "custom_health.factory",
+        "Java classes cannot be loaded; health_max_lag and health_command stand in",
+    ),
     Inactive::new(
         Refusal,
         "include_dbs exclude_dbs include_tables exclude_tables blacklist_dbs blacklist_tables include_column_values",
@@ -60,21 +64,5 @@ pub(super) const INACTIVE: &[Inactive] = &[
         Warning,
         "kafka_partition_by kafka_partition_columns kafka_partition_by_fallback",
         "the names now begin with producer_partition",
-    ),
-    Inactive::new(Warning, "raft_member_id", "this version has no ha mode"),
-    Inactive::new(Warning, "producer_ack_timeout", "this version waits for acknowledgements without limit"),
-    Inactive::new(
-        Warning,
-        "metrics_type metrics_prefix metrics_slf4j_interval metrics_age_slo metrics_datadog_type metrics_datadog_host
-         metrics_datadog_port metrics_datadog_interval metrics_datadog_tags metrics_datadog_apikey metrics_datadog_site
-         metrics_http_port http_port http_bind_address http_path_prefix http_diagnostic http_diagnostic_timeout
-         http_config",
-        "this version has no metrics and no HTTP server",
-    ),
-    Inactive::new(
-        Warning,
-        "kinesis_* sqs_* sns_* nats_* pubsub_* ddl_pubsub_topic bigquery_* rabbitmq_* redis_* custom_producer.*
-         custom_producer_*",
-        "this version's producers are stdout, file, kafka and none",
     ),
 ];

@@ -8,17 +8,17 @@ use jiff::tz::TimeZone;
 
 use super::option::*;
 use super::{ConfigError, Options};
-use crate::stage::encode::{self, Addressing, Encryption, EncryptionScope, Output, PartitionBy};
+use crate::stage::encode::{self, Addressing, Encryption, EncryptionScope, Keys, Output, PartitionBy, Targets};
 use crate::stage::rules::Masks;
 use crate::stage::script::{self, Script};
 use crate::value::HashKey;
 
-/// `is_keyed` says whether the destination has topics and keys.
-pub(super) fn encode_settings(options: &Options, is_keyed: bool) -> Result<encode::Settings, ConfigError> {
-    if !is_keyed && options.is_set(&ROUTE) {
+pub(super) fn encode_settings(options: &Options, targets: Option<Targets>) -> Result<encode::Settings, ConfigError> {
+    if targets.is_none() && options.is_set(&ROUTE) {
         tracing::warn!("ignoring route: this producer has only one place to send to");
     }
-    Ok(encode::Settings { output: output(options)?, addressing: is_keyed.then(|| addressing(options)).transpose()? })
+    let addressing = targets.map(|targets| addressing(options, targets)).transpose()?;
+    Ok(encode::Settings { output: output(options)?, addressing })
 }
 
 /// Reads the script, and runs what stands outside its functions.
@@ -104,7 +104,7 @@ fn encryption(options: &Options) -> Result<Option<Encryption>, ConfigError> {
     Encryption::new(scope, key.expose().as_bytes()).map(Some).map_err(|problem| options.invalid(&SECRET_KEY, problem))
 }
 
-fn addressing(options: &Options) -> Result<Addressing, ConfigError> {
+fn addressing(options: &Options, targets: Targets) -> Result<Addressing, ConfigError> {
     let (partition_by, partition_columns) = if options.get(&PRODUCER_PARTITION_BY)?.eq_ignore_ascii_case("column") {
         let needs = "column needs producer_partition_columns and producer_partition_by_fallback";
         let columns = options.get(&PRODUCER_PARTITION_COLUMNS)?;
@@ -113,7 +113,7 @@ fn addressing(options: &Options) -> Result<Addressing, ConfigError> {
     } else {
         (options.parse(&PRODUCER_PARTITION_BY)?, Vec::new())
     };
-    let tombstones = options.get(&KAFKA_TOMBSTONES)?;
+    let tombstones = options.get(&KAFKA_TOMBSTONES)? && matches!(targets.keys, Keys::Record(_));
     if tombstones && matches!(partition_by, PartitionBy::TransactionId | PartitionBy::ThreadId | PartitionBy::Random) {
         let needs = "a key must stay in one partition, so partition by database, table, primary_key or column";
         return Err(options.invalid(&KAFKA_TOMBSTONES, needs));
@@ -121,10 +121,8 @@ fn addressing(options: &Options) -> Result<Addressing, ConfigError> {
     Ok(Addressing {
         routes: options.parse_optional(&ROUTE)?.unwrap_or_default(),
         tombstones,
-        topic: options.parse(&KAFKA_TOPIC)?,
-        ddl_topic: options.parse_optional(&DDL_KAFKA_TOPIC)?,
+        targets,
         dead_letter_topic: options.parse_optional(&DEAD_LETTER_TOPIC)?,
-        key_format: options.parse(&KAFKA_KEY_FORMAT)?,
         hash: options.parse(&KAFKA_PARTITION_HASH)?,
         partition_by,
         partition_columns,

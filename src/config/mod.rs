@@ -11,6 +11,7 @@ mod help;
 mod inactive;
 mod links;
 mod messages;
+mod monitor;
 mod names;
 pub mod option;
 mod options;
@@ -24,9 +25,11 @@ mod value;
 pub use bootstrap::{BootstrapCommand, bootstrap_command};
 pub use declaration::Opt;
 pub use links::expand_link;
+#[allow(unused_imports)]
+pub use monitor::*;
 pub use options::Options;
-pub use producer::producer_settings;
-pub use settings::{run_settings, stream_settings};
+pub use producer::{Choice, choose_producer};
+pub use settings::{run_settings, run_settings_for, stream_settings};
 pub use sources::{Invocation, load};
 pub use value::{Secret, Value};
 

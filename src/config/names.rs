@@ -2,7 +2,7 @@
 
 use super::declaration::Spec;
 use super::inactive::{Answer, INACTIVE, Inactive};
-use super::option::GROUPS;
+use super::option::groups;
 
 /// Keys that begin with this go to the Kafka client.
 pub(super) const KAFKA_PREFIX: &str = "kafka.";
@@ -50,7 +50,7 @@ pub(super) fn nearest(key: &str) -> Option<Suggestion> {
 }
 
 fn specs() -> impl Iterator<Item = &'static Spec> {
-    GROUPS.iter().flat_map(|group| group.specs)
+    groups().flat_map(|group| group.specs)
 }
 
 fn all() -> impl Iterator<Item = &'static str> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::endpoints::{Endpoints, endpoints};
 use super::messages::{encode_settings, script};
 use super::option::*;
-use super::{ConfigError, Options, producer_settings};
+use super::{Choice, ConfigError, Options, choose_producer};
 use crate::binlog::FilePosition;
 use crate::daemon::{RunSettings, StreamSettings};
 use crate::pipeline::{self, Budget, ThreadSettings};
@@ -14,9 +14,14 @@ use crate::start::{self, Request, StartFrom};
 use crate::{bootstrap, state, transaction};
 
 pub fn run_settings(options: &Options) -> Result<RunSettings, ConfigError> {
+    run_settings_for(choose_producer(options)?, options)
+}
+
+/// For a destination that the options do not name.
+pub fn run_settings_for(choice: Choice, options: &Options) -> Result<RunSettings, ConfigError> {
     super::bootstrap::refuse_outside_command(options)?;
-    let producer = producer_settings(options)?;
-    let encode = Arc::new(encode_settings(options, producer.is_keyed())?);
+    let Choice { destination: producer, targets } = choice;
+    let encode = Arc::new(encode_settings(options, targets)?);
     let script = script(options, &encode)?;
     let budget: Budget = options.parse(&BUFFER_MEMORY_USAGE)?;
     let spill_directory = match options.get(&BUFFER_DIRECTORY)? {

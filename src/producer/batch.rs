@@ -1,5 +1,6 @@
 //! Encoded messages, as a producer gets them.
 
+use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ pub struct MessageBatch {
 }
 
 /// One message of a destination that has topics and keys.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Message {
     /// In [`MessageBatch::lines`], without the line feed. Empty for a tombstone, whose value is null.
     pub value: Range<usize>,
@@ -28,6 +29,11 @@ pub struct Message {
     /// An index into [`MessageBatch::routes`].
     pub route: u32,
     pub placement: Placement,
+    /// A hash that is the same for all changes of one row. `None` for a message that concerns more than one row, and
+    /// where keys are those of Kafka records or there are none.
+    pub row: Option<NonZeroU32>,
+    /// `output_sequence`, if no other message has the same.
+    pub sequence: Option<NonZeroU64>,
 }
 
 impl Message {
@@ -37,21 +43,32 @@ impl Message {
 }
 
 /// Which of its topic's partitions a message goes to. The partition stage leaves only `Partition`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Placement {
     Hash(i32),
+    #[default]
     EveryPartition,
     Partition(u32),
 }
 
 /// Where the messages of one table and type go.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Route {
     /// The topic, or what stands for one at this destination: a key, a subject or a URL.
     pub topic: String,
     pub dead_letter_topic: Option<String>,
+    pub database: String,
+    /// Empty for DDL on a database.
+    pub table: String,
+    /// `ddl` for all DDL.
+    pub message_type: &'static str,
+}
+
+impl Route {
     /// `database.table`, for errors.
-    pub origin: String,
+    pub fn origin(&self) -> String {
+        format!("{}.{}", self.database, self.table)
+    }
 }
 
 impl MessageBatch {

@@ -1,19 +1,44 @@
 //! The destinations, and what the pipeline expects of each.
 
+#[cfg(feature = "aws")]
+pub mod aws;
 mod batch;
 mod cancel;
+pub mod courier;
+pub mod exec;
+#[cfg(feature = "google")]
+pub mod google;
+pub mod http;
 mod kafka;
 mod lines;
+pub mod nats;
+mod promise;
+pub mod rabbitmq;
 mod receipt;
+pub mod redis;
 mod settings;
 
 pub use batch::{Message, MessageBatch, Placement, Route};
 pub use cancel::Cancel;
 pub use kafka::{KafkaSettingError, KafkaSettings, check_topic_name};
+pub use promise::{Durability, Order, Promise};
 pub use receipt::Receipt;
 pub use settings::{Settings, open};
 
-/// A destination. The pipeline opens one for each run, and calls it from one thread.
+/// Where messages go. `Display` names it, with no secret.
+pub trait Destination: std::fmt::Display + Send + Sync {
+    fn promise(&self) -> Promise;
+
+    /// Called for each run, once the lease is ours. A wait should end when `cancel` is raised.
+    fn open(&self, cancel: Cancel) -> Result<Box<dyn Producer>, ProducerError>;
+
+    /// Tries what it can of address, credentials and topic, and creates and sends nothing.
+    fn check(&self) -> Result<(), ProducerError> {
+        Ok(())
+    }
+}
+
+/// A link to a destination. The pipeline opens one for each run, and calls it from one thread.
 ///
 /// Dropping it gives up on what is not acknowledged yet, and nothing of that may be sent afterwards.
 pub trait Producer: Send {

@@ -2,28 +2,42 @@
 
 use super::ProducerError;
 
-type Settle = Box<dyn FnOnce(Result<(), ProducerError>) + Send>;
+/// `Ok` has the number of messages that were dropped, or replaced by dead letters.
+type Settle = Box<dyn FnOnce(Result<u64, ProducerError>) + Send>;
 
 /// Stands for one batch until the destination has answered. Dropping it counts as a failure, so a producer that
 /// forgets a batch cannot move the checkpoint.
-pub struct Receipt(Option<Settle>);
+pub struct Receipt {
+    settle: Option<Settle>,
+    undelivered: u64,
+}
 
 impl Receipt {
     pub fn new(settle: impl FnOnce(Result<(), ProducerError>) + Send + 'static) -> Self {
-        Self(Some(Box::new(settle)))
+        Self::counting(|outcome| settle(outcome.map(drop)))
+    }
+
+    /// `settle` also learns the sum of [`Self::count_undelivered`].
+    pub fn counting(settle: impl FnOnce(Result<u64, ProducerError>) + Send + 'static) -> Self {
+        Self { settle: Some(Box::new(settle)), undelivered: 0 }
+    }
+
+    /// For the metrics: so many messages were dropped, or replaced by dead letters.
+    pub fn count_undelivered(&mut self, messages: u64) {
+        self.undelivered += messages;
     }
 
     /// `Ok` means that the destination holds every message of the batch, as durably as it can.
     pub fn settle(mut self, outcome: Result<(), ProducerError>) {
-        if let Some(settle) = self.0.take() {
-            settle(outcome);
+        if let Some(settle) = self.settle.take() {
+            settle(outcome.map(|()| self.undelivered));
         }
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        if let Some(settle) = self.0.take() {
+        if let Some(settle) = self.settle.take() {
             settle(Err(ProducerError::Abandoned));
         }
     }

@@ -2,27 +2,40 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::kafka::{Kafka, KafkaSettings};
+use super::kafka::{self, Kafka, KafkaSettings};
 use super::lines::Lines;
-use super::{Cancel, MessageBatch, Producer, ProducerError, Receipt};
+use super::{Cancel, Destination, Durability, MessageBatch, Order, Producer, ProducerError, Promise, Receipt};
 
 /// `Display` names the destination, with no secret.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Settings {
     Stdout,
     File(PathBuf),
     Kafka(KafkaSettings),
     /// Acknowledges everything and keeps nothing.
     None,
+    Other(Arc<dyn Destination>),
 }
 
 impl Settings {
-    /// Whether the destination needs [`MessageBatch::messages`], with topics and keys, and not only the lines.
-    pub fn is_keyed(&self) -> bool {
+    pub fn promise(&self) -> Promise {
         match self {
-            Self::Kafka(_) => true,
-            Self::Stdout | Self::File(_) | Self::None => false,
+            Self::Stdout | Self::None => Promise { durability: Durability::Passed, order: Order::Total },
+            Self::File(_) => Promise { durability: Durability::Stored, order: Order::Total },
+            Self::Kafka(_) => Promise { durability: Durability::Stored, order: Order::Key },
+            Self::Other(destination) => destination.promise(),
+        }
+    }
+
+    /// Tries the destination, and changes nothing there.
+    pub fn check(&self) -> Result<(), ProducerError> {
+        match self {
+            Self::Stdout | Self::None => Ok(()),
+            Self::File(path) => Lines::check(path),
+            Self::Kafka(settings) => kafka::check(settings),
+            Self::Other(destination) => destination.check(),
         }
     }
 }
@@ -34,6 +47,7 @@ impl fmt::Display for Settings {
             Self::File(path) => write!(f, "the file {}", path.display()),
             Self::Kafka(settings) => settings.fmt(f),
             Self::None => f.write_str("nowhere (producer=none)"),
+            Self::Other(destination) => destination.fmt(f),
         }
     }
 }
@@ -45,6 +59,7 @@ pub fn open(settings: &Settings, cancel: Cancel) -> Result<Box<dyn Producer>, Pr
         Settings::File(path) => Box::new(Lines::file(path, cancel)?),
         Settings::Kafka(settings) => Box::new(Kafka::open(settings, cancel)?),
         Settings::None => Box::new(Discard),
+        Settings::Other(destination) => destination.open(cancel)?,
     })
 }
 

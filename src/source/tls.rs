@@ -64,8 +64,9 @@ impl TlsSettings {
         context.set_mode(SslMode::ENABLE_PARTIAL_WRITE | SslMode::ACCEPT_MOVING_WRITE_BUFFER);
         if self.mode >= TlsMode::VerifyCa {
             context.set_verify(SslVerifyMode::PEER);
-            match &self.ca {
-                Some(path) => context.set_ca_file(path).map_err(unreadable("ssl_ca", path))?,
+            // A statically linked OpenSSL knows only where the system that built it keeps its authorities.
+            match self.ca.clone().or_else(|| openssl_probe::probe().cert_file) {
+                Some(path) => context.set_ca_file(&path).map_err(unreadable("ssl_ca", &path))?,
                 None => context.set_default_verify_paths().map_err(|error| error.to_string())?,
             }
         }

@@ -26,19 +26,27 @@ mod support;
 mod binlog_files;
 mod bootstrap;
 mod bootstrap_rule;
+mod brokers;
 mod cases;
+mod cloud;
+mod conformance;
+mod custom;
 mod ddl_capture;
 mod ddl_generator;
 mod ddl_oracle;
 mod ddl_storm;
 mod drift;
+mod exactly_once;
 mod failover;
 mod filter;
+mod ha;
 mod history;
+mod inspect;
 mod kafka;
 mod lease;
 mod login;
 mod memory;
+mod monitor;
 mod options;
 mod reconnect;
 mod reset;
@@ -83,6 +91,14 @@ fn main() -> ExitCode {
         takeover::tests(),
         tls::tests(),
         values::tests(),
+        monitor::tests(),
+        inspect::tests(),
+        ha::tests(),
+        exactly_once::tests(),
+        custom::tests(),
+        conformance::tests(),
+        cloud::tests(),
+        brokers::tests(),
     ];
     let mut arguments = Arguments::from_args();
     // A test spends about half of its time waiting for a server or a timer.

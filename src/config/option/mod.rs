@@ -1,13 +1,39 @@
 //! Every option that has an effect. After a change here, run `UPDATE_DOCS=1 cargo test config` for `docs/options.md`.
 
+mod brokers;
+mod cloud;
+mod commands;
+mod custom;
+mod failover;
+mod monitor;
+
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
+#[allow(unused_imports)]
+pub use self::brokers::*;
+#[allow(unused_imports)]
+pub use self::cloud::*;
+#[allow(unused_imports)]
+pub use self::commands::*;
+#[allow(unused_imports)]
+pub use self::custom::*;
+#[allow(unused_imports)]
+pub use self::failover::*;
+#[allow(unused_imports)]
+pub use self::monitor::*;
 use super::declaration::{Group, Opt, declare};
 use super::value::Secret;
+
+/// In the order of `--help`.
+pub(super) fn groups() -> impl Iterator<Item = &'static Group> + Clone {
+    [GROUPS, failover::GROUPS, brokers::GROUPS, custom::GROUPS, cloud::GROUPS, monitor::GROUPS, commands::GROUPS]
+        .into_iter()
+        .flatten()
+}
 
 declare! {
     "Configuration" {
@@ -220,7 +246,8 @@ declare! {
     }
 
     "Producer" {
-        /// Where messages go: `stdout`, `file`, `kafka` or `none`.
+        /// Where messages go: `stdout`, `file`, `kafka`, `rabbitmq`, `redis`, `nats`, `http`, `exec`, `kinesis`,
+        /// `sqs`, `sns`, `pubsub`, `bigquery` or `none`.
         PRODUCER: String = "producer", shown_as("NAME"), default("stdout");
         /// The file that the `file` producer appends to.
         OUTPUT_FILE: Option<PathBuf> = "output_file";
@@ -233,6 +260,10 @@ declare! {
         PRODUCER_PARTITION_COLUMNS: Vec<String> = "producer_partition_columns";
         /// The mode for rows that have no value in those columns.
         PRODUCER_PARTITION_BY_FALLBACK: Option<String> = "producer_partition_by_fallback", shown_as("MODE");
+        /// The topic that gets a row's key when its message is too large. Without it, such a row stops the daemon.
+        DEAD_LETTER_TOPIC: Option<String> = "dead_letter_topic", shown_as("TEMPLATE");
+        /// Stop if the destination has not acknowledged a message after this long. With 0 there is no limit.
+        PRODUCER_ACK_TIMEOUT: Duration = "producer_ack_timeout", default("0");
         /// Drop and log a message that the destination can never take, instead of stopping. That loses rows.
         IGNORE_PRODUCER_ERROR: bool = "ignore_producer_error", default("false");
     }
@@ -245,8 +276,6 @@ declare! {
         KAFKA_TOPIC: String = "kafka_topic", shown_as("TEMPLATE"), default("maxwell");
         /// The topic for DDL messages, if not that of the table's rows.
         DDL_KAFKA_TOPIC: Option<String> = "ddl_kafka_topic", shown_as("TEMPLATE");
-        /// The topic that gets a row's key when its message is too large. Without it, such a row stops the daemon.
-        DEAD_LETTER_TOPIC: Option<String> = "dead_letter_topic", shown_as("TEMPLATE");
         /// The shape of record keys: `hash` (a JSON object) or `array`.
         KAFKA_KEY_FORMAT: String = "kafka_key_format", shown_as("FORMAT"), default("hash");
         /// The hash that picks partitions: `default` (Java's string hash) or `murmur3`.

@@ -1,25 +1,22 @@
-//! The options that choose and set up the destination.
+//! The settings of the Kafka producer.
 
-use super::names::KAFKA_PREFIX;
-use super::option::{
-    DDL_KAFKA_TOPIC, DEAD_LETTER_TOPIC, IGNORE_PRODUCER_ERROR, KAFKA_TOPIC, OUTPUT_FILE, PRODUCER, ROUTE,
-};
-use super::{ConfigError, Options};
+use super::Choice;
+use crate::config::names::KAFKA_PREFIX;
+use crate::config::option::*;
+use crate::config::{ConfigError, Options};
 use crate::producer::{KafkaSettings, Settings, check_topic_name};
+use crate::stage::encode::{Keys, Targets};
 use crate::stage::partition::Template;
 use crate::stage::rules::Routes;
 
-pub fn producer_settings(options: &Options) -> Result<Settings, ConfigError> {
-    match options.get(&PRODUCER)?.as_str() {
-        "stdout" => Ok(Settings::Stdout),
-        "file" => match options.get(&OUTPUT_FILE)? {
-            Some(path) => Ok(Settings::File(path)),
-            None => Err(options.invalid(&PRODUCER, "the file producer needs output_file=PATH")),
-        },
-        "kafka" => kafka_settings(options).map(Settings::Kafka),
-        "none" => Ok(Settings::None),
-        _ => Err(options.invalid(&PRODUCER, "this version's producers are stdout, file, kafka and none")),
-    }
+pub(super) fn kafka(options: &Options) -> Result<Choice, ConfigError> {
+    let destination = Settings::Kafka(kafka_settings(options)?);
+    let targets = Targets {
+        ddl_topic: options.parse_optional(&DDL_KAFKA_TOPIC)?,
+        keys: Keys::Record(options.parse(&KAFKA_KEY_FORMAT)?),
+        ..Targets::new(options.parse(&KAFKA_TOPIC)?)
+    };
+    Ok(Choice { destination, targets: Some(targets) })
 }
 
 fn kafka_settings(options: &Options) -> Result<KafkaSettings, ConfigError> {

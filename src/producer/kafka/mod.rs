@@ -4,6 +4,7 @@
 //! will surely be taken are queued together. Any other (a topic's first, or one that may be too large) is sent alone,
 //! after all before it are acknowledged: if it is refused, a new client can carry on from there with no gap.
 
+mod check;
 mod client;
 mod failure;
 mod flights;
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(super) use check::check;
 use client::{Client, Record};
 use failure::{Failure, Kind};
 pub use settings::{KafkaSettingError, KafkaSettings};
@@ -214,7 +216,7 @@ impl Kafka {
             None if size < cap => "the topic's max.message.bytes".into(),
             _ => format!("kafka.max.request.size ({cap})"),
         };
-        let problem = format!("a message of {size} bytes from {} to {} exceeds {limit}", route.origin, route.topic);
+        let problem = format!("a message of {size} bytes from {} to {} exceeds {limit}", route.origin(), route.topic);
         if let Some(topic) = route.dead_letter_topic.as_deref().filter(|_| !record.message.dead_letter.is_empty()) {
             let letter = Record { topic, topic_id: self.topic_id(topic)?, is_dead_letter: true, ..record };
             if self.offer(letter, outgoing)? == Offer::Taken {

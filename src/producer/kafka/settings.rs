@@ -86,6 +86,12 @@ impl KafkaSettings {
             let problem = "the kafka producer needs it, as in --kafka.bootstrap.servers=localhost:9092".into();
             return Err(KafkaSettingError { name: "bootstrap.servers".into(), problem });
         }
+        // A statically linked OpenSSL knows only where the system that built it keeps its authorities.
+        if !settings.properties.keys().any(|name| name.starts_with("ssl.ca."))
+            && let Some(path) = openssl_probe::probe().cert_file
+        {
+            settings.properties.insert("ssl.ca.location".into(), path.to_string_lossy().into());
+        }
         remarks.log();
         Ok(settings)
     }

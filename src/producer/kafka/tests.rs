@@ -30,12 +30,12 @@ fn connect(cluster: &Cluster, drops_refused_messages: bool) -> Kafka {
 /// Sends the messages a, b and c, and returns where their receipt arrives.
 fn send(kafka: &mut Kafka, topic: &str) -> mpsc::Receiver<Outcome> {
     let placement = Placement::Partition(0);
-    let message = |at| Message { value: at..at + 1, key: 0..1, dead_letter: 0..0, route: 0, placement };
+    let message = |at| Message { value: at..at + 1, key: 0..1, placement, ..Message::default() };
     let batch = MessageBatch {
         lines: b"a\nb\nc\n".into(),
         extras: b"k".into(),
         messages: [0, 2, 4].map(message).into(),
-        routes: vec![Arc::new(Route { topic: topic.into(), dead_letter_topic: None, origin: "d.t".into() })],
+        routes: vec![Arc::new(Route { topic: topic.into(), ..Route::default() })],
     };
     let (sender, receiver) = mpsc::channel();
     // The receipt repeats any error.

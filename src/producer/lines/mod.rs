@@ -14,7 +14,7 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::OFlags;
+use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 
 use super::{Cancel, MessageBatch, Producer, ProducerError, Receipt};
@@ -58,6 +58,16 @@ impl Lines {
                 }
             }
         }
+    }
+
+    /// Whether the file could be written, or created.
+    pub(super) fn check(path: &Path) -> Result<(), ProducerError> {
+        let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let verdict = match path.is_dir() {
+            true => Err(Errno::ISDIR),
+            false => rustix::fs::access(if path.exists() { path } else { directory }, Access::WRITE_OK),
+        };
+        verdict.map_err(|errno| failure(&format!("output_file {}", path.display()), &errno.into()))
     }
 
     fn new(file: File, path: &Path, name: &str, cancel: Cancel) -> io::Result<Self> {

@@ -77,9 +77,7 @@ impl RowFormat {
         let shown: Vec<Field> = data.iter().filter_map(|field| screen.show(field)).collect();
         let named = |field: Field| Member { lead: member(&output.spell(&field.name)), field };
         let address = match &settings.addressing {
-            Some(addressing) => {
-                Some(TableAddress::new(name, contents, &shown, &screen.record_key(key)?, addressing, output))
-            }
+            Some(addressing) => Some(TableAddress::new(&screen, contents, &shown, key, addressing)?),
             None => None,
         };
         let (opening, members, body) = match (output.format, old) {

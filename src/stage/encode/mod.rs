@@ -5,17 +5,19 @@ mod arrays;
 mod encryption;
 mod envelope;
 mod format;
+mod record_key;
 mod screen;
 mod settings;
 mod statement;
 mod text;
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use encryption::{Encryption, Scope as EncryptionScope};
 pub(super) use format::RowFormat;
-pub use settings::{Addressing, KeyFormat, Output, OutputFormat, PartitionBy, Settings};
+pub use settings::{Addressing, KeyFormat, Keys, Output, OutputFormat, PartitionBy, Settings, Targets};
 
 use self::address::TableAddress;
 use self::envelope::Envelope;
@@ -100,7 +102,7 @@ impl Encoder {
             reader.read(row).map_err(|error| refuse(error.to_string()))?;
             let value = self.write_value(span, index, row).map_err(refuse)?;
             if let Some(address) = &span.plan.format.address {
-                self.address(value, address, span.message_type, transaction, row).map_err(refuse)?;
+                self.address(value, address, span, index, transaction, row).map_err(refuse)?;
             }
         }
         Ok(())
@@ -130,13 +132,14 @@ impl Encoder {
         &mut self,
         value: Range<usize>,
         address: &TableAddress,
-        message_type: MessageType,
+        span: &RowSpan,
+        index: u32,
         transaction: &TransactionInfo,
         row: &mut Row<'_>,
     ) -> Result<(), String> {
         let MessageBatch { extras, messages, routes, .. } = &mut self.out;
-        let key_start = extras.len();
-        address.write_key(row, extras)?;
+        let (key_start, message_type) = (extras.len(), span.message_type);
+        address.write_key(message_type, row, transaction, extras)?;
         let key_end = extras.len();
         address.write_dead_letter(message_type, row, extras)?;
         let message = Message {
@@ -145,6 +148,8 @@ impl Encoder {
             dead_letter: key_end..extras.len(),
             route: route_index(routes, address.route(message_type)),
             placement: Placement::Hash(address.hash(row, transaction, &mut self.text)?),
+            row: if message_type.is_marker() { None } else { address.identity(row, &mut self.text)? },
+            sequence: NonZeroU64::new(span.sequence(index)).filter(|_| !message_type.is_of_copy()),
         };
         messages.push(message.clone());
         match message_type {
@@ -166,7 +171,7 @@ impl Encoder {
         let MessageBatch { extras, messages, .. } = &mut self.out;
         row.forget_after_image();
         let start = extras.len();
-        address.write_key(row, extras)?;
+        address.write_key(MessageType::Delete, row, transaction, extras)?;
         if extras[start..] == extras[update.key.clone()] {
             extras.truncate(start);
         } else {

@@ -137,19 +137,45 @@ fn upper_case(character: char) -> char {
 
 #[derive(Clone, Debug)]
 pub struct Addressing {
-    /// For tables that no route names.
-    pub topic: Template,
+    pub targets: Targets,
     pub routes: Routes,
-    /// Without it, DDL goes where the table's rows do.
-    pub ddl_topic: Option<Template>,
     pub dead_letter_topic: Option<Template>,
-    pub key_format: KeyFormat,
     pub hash: PartitionHash,
     pub partition_by: PartitionBy,
     /// Where any of these has a value in a row, they decide instead of `partition_by`.
     pub partition_columns: Vec<String>,
     /// Follow the end of a key by a message with no value.
     pub tombstones: bool,
+}
+
+/// The part of [`Addressing`] that each destination has its own options for.
+#[derive(Clone, Debug)]
+pub struct Targets {
+    /// For tables that no route names.
+    pub topic: Template,
+    /// Without it, DDL goes where the table's rows do.
+    pub ddl_topic: Option<Template>,
+    pub keys: Keys,
+    /// Applied to each name that goes into a template, so that it stays text there.
+    pub escape: fn(&str) -> String,
+}
+
+impl Targets {
+    /// With no keys, and names as they are.
+    pub fn new(topic: Template) -> Self {
+        Self { topic, ddl_topic: None, keys: Keys::None, escape: str::to_owned }
+    }
+}
+
+/// What a message's key is.
+#[derive(Clone, Debug)]
+pub enum Keys {
+    None,
+    /// The primary key, as Kafka records have it.
+    Record(KeyFormat),
+    /// The text that `producer_partition_by` picks.
+    PartitionText,
+    Template(Template),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use super::address::DEAD_LETTER_REASON;
 use super::envelope::SEQUENCE_LEAD;
 use super::format::opening;
 use super::text::{write_gtid, write_number, write_position, write_random_uuid};
-use super::{KeyFormat, Output, OutputFormat, PartitionBy, Settings, arrays, route_index};
+use super::{Keys, Output, OutputFormat, PartitionBy, Settings, arrays, route_index};
 use crate::producer::{Message, MessageBatch, Placement};
 use crate::schema::TableName;
 use crate::stage::batch::{Ddl, TransactionInfo, Truncate};
@@ -34,22 +34,26 @@ pub(super) fn write_ddl(ddl: &Ddl, transaction: &TransactionInfo, settings: &Set
 
     let Some(addressing) = &settings.addressing else { return };
     let (database, table) = (ddl.change.database(), ddl.change.table());
-    let key_start = extras.len();
-    write_random_uuid(extras);
+    let (name, key_start) = (TableName::new(database, table.unwrap_or("")), extras.len());
+    match addressing.targets.keys {
+        Keys::Record(_) => write_random_uuid(extras),
+        _ => extras.extend_from_slice(addressing.statement_key(&name, "ddl").as_bytes()),
+    }
     let key_end = extras.len();
     if addressing.dead_letter_topic.is_some() {
         write_dead_letter(database, table, "ddl", extras);
     }
     let is_by_table = addressing.partition_by == PartitionBy::Table && addressing.partition_columns.is_empty();
     let hashed = table.filter(|_| is_by_table).unwrap_or(database);
-    let name = TableName::new(database, table.unwrap_or(""));
-    let route = addressing.route(addressing.ddl_topic.as_ref().unwrap_or(addressing.topic_of(&name)), &name, "ddl");
+    let topic = addressing.targets.ddl_topic.as_ref().unwrap_or(addressing.topic_of(&name));
+    let route = addressing.route(topic, &name, "ddl");
     messages.push(Message {
         value: start..lines.len() - 1,
         key: key_start..key_end,
         dead_letter: key_end..extras.len(),
         route: route_index(routes, &route),
         placement: Placement::Hash(addressing.hash.hash(hashed.as_bytes())),
+        ..Message::default()
     });
 }
 
@@ -61,8 +65,10 @@ pub(super) fn write_truncate(truncate: &Truncate, settings: &Settings, out: &mut
 
     let Some(addressing) = &settings.addressing else { return Ok(()) };
     let key_start = extras.len();
-    extras.extend_from_slice(&addressing.key_format.opening(name));
-    extras.extend_from_slice(if addressing.key_format == KeyFormat::Hash { b"}" } else { b"[]]" });
+    match addressing.targets.keys {
+        Keys::Record(format) => format.write_table_key(name, extras),
+        _ => extras.extend_from_slice(addressing.statement_key(name, "truncate").as_bytes()),
+    }
     let key_end = extras.len();
     if addressing.dead_letter_topic.is_some() {
         write_dead_letter(&name.database, Some(&name.table), "truncate", extras);
@@ -74,6 +80,7 @@ pub(super) fn write_truncate(truncate: &Truncate, settings: &Settings, out: &mut
         dead_letter: key_end..extras.len(),
         route: route_index(routes, &addressing.route(addressing.topic_of(name), name, "truncate")),
         placement: table_hash.map_or(Placement::EveryPartition, Placement::Hash),
+        ..Message::default()
     });
     Ok(())
 }

@@ -53,9 +53,8 @@ mod tests {
 
     #[test]
     fn places_hashes_and_spreads_broadcasts_in_order() {
-        let route =
-            |topic: &str| Arc::new(Route { topic: topic.into(), dead_letter_topic: None, origin: "d.t".into() });
-        let message = |route, placement| Message { value: 0..0, key: 0..0, dead_letter: 0..0, route, placement };
+        let route = |topic: &str| Arc::new(Route { topic: topic.into(), ..Route::default() });
+        let message = |route, placement| Message { route, placement, ..Message::default() };
         let mut batch = MessageBatch {
             routes: vec![route("12"), route("unused"), route("2")],
             messages: vec![

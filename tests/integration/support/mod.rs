@@ -18,7 +18,8 @@ pub use client::Client;
 pub use daemon::Daemon;
 pub use kafka::{Kafka, Record};
 pub use libtest_mimic::Trial;
-pub use process::{free_port, scratch};
+#[allow(unused_imports)]
+pub use process::{Process, free_port, scratch, servers_tool};
 pub use proxy::Proxy;
 pub use rows::{Consumer, Writer, assert_exactly, assert_none_lost, id_of};
 pub use rustix::process::Signal;
@@ -81,7 +82,7 @@ impl fmt::Display for Shape {
 }
 
 /// Only a failing test waits this long, so it can allow for a very busy machine.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Returns once `condition` holds, and panics if it never does.
 #[track_caller]

@@ -1,0 +1,3 @@
+//! Bare loops to RabbitMQ, Redis and NATS.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The settings of metrics and the HTTP server.

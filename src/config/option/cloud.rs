@@ -1,0 +1,5 @@
+//! The options of the producers for AWS and Google Cloud.
+
+use crate::config::declaration::{Group, declare};
+
+declare! {}

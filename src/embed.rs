@@ -1,0 +1,1 @@
+//! Heaviside inside another program.

@@ -1,0 +1,49 @@
+//! Splits letters into lanes that may travel side by side without breaking the promised order.
+
+use foldhash::fast::FixedState;
+use std::collections::HashMap;
+
+use super::{CallOrder, Letter, Limits};
+use crate::producer::Order;
+
+/// Stretches of which each must have arrived before the next one leaves.
+///
+/// A letter that concerns more than one row (DDL, a truncate, a change of key) belongs in no single lane.
+pub(super) fn stretches<'l, 'a>(letters: &'l [Letter<'a>], order: Order) -> impl Iterator<Item = &'l [Letter<'a>]> {
+    let has_lanes_by_row = matches!(order, Order::Key | Order::Row);
+    letters.chunk_by(move |one, next| !has_lanes_by_row || (one.row.is_some() && next.row.is_some()))
+}
+
+pub(super) fn lanes<'a>(stretch: &[Letter<'a>], order: Order, limits: &Limits) -> Vec<Vec<Letter<'a>>> {
+    if order == Order::Total {
+        return vec![stretch.to_vec()];
+    }
+    let mut lanes: Vec<Vec<Letter<'a>>> = Vec::new();
+    let mut places = HashMap::with_hasher(FixedState::default());
+    for (index, letter) in stretch.iter().enumerate() {
+        let (key, spread): (&[u8], usize) = match order {
+            Order::Key if limits.call_order == CallOrder::KeptForOneKey => (letter.key, 0),
+            Order::Key => (&[], crc32fast::hash(letter.key) as usize),
+            Order::Row => (&[], letter.row.map_or(0, |row| row.get() as usize)),
+            Order::None => (&[], index / limits.call_messages_max),
+            Order::Topic | Order::Total => (&[], 0),
+        };
+        let place = *places.entry((letter.topic, key, spread % limits.calls_max)).or_insert(lanes.len());
+        lanes.resize_with(lanes.len().max(place + 1), Vec::new);
+        lanes[place].push(*letter);
+    }
+    if order == Order::Row {
+        lanes.iter_mut().for_each(sort_into_waves);
+    }
+    lanes
+}
+
+/// Every row's first letter, then every row's second, so that a busy row does not cut each call short.
+fn sort_into_waves(lane: &mut Vec<Letter<'_>>) {
+    let mut counts = HashMap::with_hasher(FixedState::default());
+    let mut wave_of =
+        |letter: &Letter<'_>| *counts.entry(letter.row).and_modify(|count| *count += 1).or_insert(0_usize);
+    let mut waves: Vec<_> = lane.iter().map(|letter| (wave_of(letter), *letter)).collect();
+    waves.sort_by_key(|&(wave, _)| wave);
+    *lane = waves.into_iter().map(|(_, letter)| letter).collect();
+}

@@ -1,0 +1,47 @@
+//! One message, as a link gets it.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+use crate::producer::{Message, MessageBatch, Route};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Letter<'a> {
+    /// The route's topic, or its dead letter topic.
+    pub topic: &'a str,
+    pub route: &'a Route,
+    /// UTF-8. Empty for a destination that takes no keys.
+    pub key: &'a [u8],
+    /// JSON, with no line feed.
+    pub value: &'a [u8],
+    pub(super) row: Option<NonZeroU32>,
+    sequence: Option<NonZeroU64>,
+    dead_letter: &'a [u8],
+}
+
+impl<'a> Letter<'a> {
+    pub fn new(message: &Message, batch: &'a MessageBatch) -> Self {
+        let route = &*batch.routes[message.route as usize];
+        Self {
+            topic: &route.topic,
+            route,
+            key: &batch.extras[message.key.clone()],
+            value: &batch.lines[message.value.clone()],
+            row: message.row,
+            sequence: message.sequence,
+            dead_letter: &batch.extras[message.dead_letter.clone()],
+        }
+    }
+
+    /// Only a repeat of this message has the same id. Copied rows and DDL have none, since equal ones may be no repeats.
+    ///
+    /// The checksum keeps apart the rows of clients whose sequence numbers happen to meet.
+    pub fn id(&self) -> Option<String> {
+        self.sequence.map(|sequence| format!("{sequence}-{:08x}", crc32fast::hash(self.value)))
+    }
+
+    /// What stands in for a letter that is too large.
+    pub(super) fn dead_letter(&self) -> Option<Self> {
+        let topic = self.route.dead_letter_topic.as_deref().filter(|_| !self.dead_letter.is_empty())?;
+        Some(Self { topic, value: self.dead_letter, dead_letter: &[], ..*self })
+    }
+}

@@ -1,0 +1,116 @@
+//! What a destination must supply for the courier to deliver to it.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::Letter;
+use crate::producer::{ProducerError, Promise};
+
+/// A destination's settings. `Display` names it, with no secret.
+///
+/// All futures run on one thread, in a Tokio runtime that lives as long as the link.
+pub trait Service: Display + Send + Sync + 'static {
+    type Link: Link;
+
+    /// The courier keeps the order that this declares.
+    fn promise(&self) -> Promise;
+
+    fn connect(&self) -> impl Future<Output = Result<Self::Link, ProducerError>>;
+
+    /// Tries what it can of address, credentials and topic, and creates and sends nothing.
+    fn check(&self) -> impl Future<Output = Result<(), ProducerError>>;
+}
+
+/// A connection. It need not mend itself: a new one is opened after a [`ProducerError::Transient`].
+pub trait Link: Sized {
+    fn limits(&self) -> Limits;
+
+    /// What a letter counts against the limits.
+    fn size_bytes(&self, letter: &Letter<'_>) -> usize {
+        letter.value.len()
+    }
+
+    /// Sends at least one letter, within the limits, and returns once the destination has answered for all.
+    ///
+    /// The letters have one topic, unless the order is total.
+    fn call(&self, letters: &[Letter<'_>]) -> impl Future<Output = Result<(), CallError>>;
+
+    /// Runs at the end if everything was acknowledged. Otherwise the link is only dropped.
+    fn close(self) -> impl Future<Output = ()> {
+        async {}
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub message_bytes_max: usize,
+    /// A message that is larger than this travels alone.
+    pub call_bytes_max: usize,
+    pub call_messages_max: usize,
+    /// How many calls may be under way, where the order allows more than one.
+    pub calls_max: usize,
+    pub call_order: CallOrder,
+    /// A call with no answer for this long counts as a broken link.
+    pub patience: Option<Duration>,
+    pub pauses: Pauses,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_bytes_max: usize::MAX,
+            call_bytes_max: usize::MAX,
+            call_messages_max: usize::MAX,
+            calls_max: 1,
+            call_order: CallOrder::Kept,
+            patience: Some(Duration::from_secs(60)),
+            pauses: Pauses { first: Duration::from_millis(50), factor: 2.0, longest: Duration::from_secs(3) },
+        }
+    }
+}
+
+/// What becomes of the order of the letters of one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallOrder {
+    /// It holds. Where one letter is put off, all behind it are sent again too.
+    Kept,
+    /// The same, but all letters of a call must have one key.
+    KeptForOneKey,
+    /// Each letter fares on its own, so a call gets at most one letter of a row.
+    Lost,
+}
+
+/// Between the tries of a letter that was put off.
+#[derive(Clone, Copy, Debug)]
+pub struct Pauses {
+    pub first: Duration,
+    pub factor: f64,
+    pub longest: Duration,
+}
+
+#[derive(Debug)]
+pub enum CallError {
+    /// The link is broken, or nothing can ever be sent. It ends the run.
+    Failed(ProducerError),
+    /// No letter was taken. If the call is too large or refused, it is halved until the letter at fault is alone.
+    Whole(Rejection),
+    /// The letters at these rising indexes were not taken. The others were.
+    Each(Vec<(usize, Rejection)>),
+}
+
+impl From<ProducerError> for CallError {
+    fn from(error: ProducerError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Why a letter was not taken. The text goes to the log, so it holds no secret and no value of a row.
+#[derive(Clone, Debug)]
+pub enum Rejection {
+    /// It may be taken later.
+    Later(String),
+    /// The text names the limit.
+    TooLarge(String),
+    /// It can never be taken. The text names the cause and the way out.
+    Refused(String),
+}

@@ -1,0 +1,1 @@
+//! The courier against a destination in memory.

@@ -1,0 +1,5 @@
+"""RabbitMQ, Redis, NATS and ClickHouse."""
+
+from .catalog import Program
+
+PROGRAMS: dict[str, Program] = {}
