@@ -36,7 +36,7 @@ impl<L: Link> Carrier<L> {
             let lanes = stream::iter(lanes(stretch, self.order, &self.limits)).map(Ok);
             lanes.try_for_each_concurrent(self.limits.calls_max, |lane| self.deliver_lane(lane)).await?;
         }
-        Ok(self.undelivered.take())
+        Ok(self.undelivered.take() + self.link.take_dropped())
     }
 
     /// What must be sent again is put back in front of the letters that have not left yet.

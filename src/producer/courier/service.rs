@@ -35,6 +35,11 @@ pub trait Link: Sized {
     /// The letters have one topic, unless the order is total.
     fn call(&self, letters: &[Letter<'_>]) -> impl Future<Output = Result<(), CallError>>;
 
+    /// How many letters the destination has acknowledged and dropped since the last time that this was asked.
+    fn take_dropped(&self) -> u64 {
+        0
+    }
+
     /// Runs at the end if everything was acknowledged. Otherwise the link is only dropped.
     fn close(self) -> impl Future<Output = ()> {
         async {}

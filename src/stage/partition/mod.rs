@@ -4,7 +4,7 @@ mod hash;
 mod template;
 
 pub use hash::PartitionHash;
-pub use template::Template;
+pub use template::{Template, sanitise};
 
 use crate::producer::{Message, MessageBatch, Placement};
 

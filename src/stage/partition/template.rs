@@ -21,6 +21,11 @@ impl Template {
     }
 }
 
+/// A name with `_` for all but ASCII letters and digits. As in Java, a character past U+FFFF counts once.
+pub fn sanitise(name: &str) -> String {
+    name.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
+}
+
 impl FromStr for Template {
     type Err = Infallible;
 
