@@ -17,20 +17,27 @@ class Throwaway(ABC):
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="heaviside-")), free_port()
         self.process: subprocess.Popen[bytes] | None = None
         try:
-            command = self.prepare(self.folder, self.port)
-            with open(self.folder / "log", "wb") as log:
-                self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-            wait_for(f"{type(self).__name__} to start", self._started)
+            self.start()
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self) -> None:
+        """Also starts it again after `kill`, with the same data and port."""
+        command = self.prepare(self.folder, self.port)
+        with open(self.folder / "log", "wb") as log:
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        wait_for(f"{type(self).__name__} to start", self._started)
+
+    def kill(self) -> None:
         if self.process:
             self.process.kill()
             self.process.wait()
-        shutil.rmtree(self.folder)
 
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
