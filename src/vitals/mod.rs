@@ -1,1 +1,40 @@
-//! What the daemon tells about itself.
+//! What the daemon and its runs say about themselves, for `monitor` to read.
+//!
+//! Reports come once for each batch, never for each row, so a lock costs nothing that can be measured.
+
+mod clocks;
+mod filter;
+mod flow;
+mod levels;
+mod recent;
+mod totals;
+
+use std::fmt;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use clocks::{Activity, Clocks, Timing, Usage};
+pub use filter::FilterChange;
+pub use flow::{Acknowledgement, Failure, Flow, FlowReport, Passage, Phase};
+pub use levels::{Fill, Level, Levels, Vessel};
+pub use recent::{QUANTILES, Summary};
+pub use totals::{Census, Commit, Counts, Spreads};
+
+/// One for the process. It outlives runs.
+#[derive(Default)]
+pub struct Vitals {
+    pub flow: Flow,
+    pub clocks: Clocks,
+    pub levels: Levels,
+    pub filter: FilterChange,
+}
+
+impl fmt::Debug for Vitals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Vitals").finish_non_exhaustive()
+    }
+}
+
+/// Microseconds since the epoch, which is how the time of a commit is given.
+pub fn now_micros() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}

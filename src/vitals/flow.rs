@@ -1,0 +1,352 @@
+//! Follows each batch from decode to its acknowledgement, and so knows where the stream is and whether it moves.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::now_micros;
+use super::totals::{Census, Commit, Counts, Spreads, Totals};
+use crate::binlog::FilePosition;
+use crate::schema::TableName;
+
+/// A run that has lasted this long, and has nothing left to send, ends an outage. One that fails sooner is part of it.
+const PROVEN_RUN: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Starting,
+    /// Another process holds the lease.
+    Standby,
+    Streaming,
+    /// Between a failure and the next run.
+    Retrying,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub at: SystemTime,
+    pub cause: Arc<str>,
+}
+
+/// The transactions that decode passed while it made one batch, whether they gave rows or not.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Passage {
+    /// Those that ended.
+    pub transactions: u64,
+    /// When the first and the last committed, in microseconds since the epoch.
+    pub commits: Option<(u64, u64)>,
+    pub state_rows: u64,
+}
+
+impl Passage {
+    #[inline]
+    pub fn note_commit(&mut self, at: u64) {
+        self.commits.get_or_insert((at, at)).1 = at;
+    }
+}
+
+/// The answer to one piece of a batch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Acknowledgement {
+    /// From handing it to the producer. `None` if it had no messages.
+    pub latency: Option<Duration>,
+    /// Messages that the producer dropped, or replaced with a dead letter.
+    pub skipped_messages: u64,
+    pub ends_batch: bool,
+}
+
+/// The stream at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct FlowReport {
+    pub phase: Phase,
+    /// How many runs have started.
+    pub runs: u64,
+    pub counts: Counts,
+    /// All before this place is acknowledged.
+    pub position: Option<FilePosition>,
+    /// In microseconds since the epoch: when the oldest transaction that is under way committed, or else the last one.
+    pub oldest_commit: Option<u64>,
+    /// From the last transaction's commit to its being decoded.
+    pub receipt_lag: Duration,
+    pub commits_under_way: u64,
+    /// For how long something has been under way with no acknowledgement.
+    pub awaited_for: Option<Duration>,
+    /// Since anything was read or acknowledged.
+    pub quiet_for: Duration,
+    /// Since the first failure that the stream has not got over.
+    pub outage_for: Option<Duration>,
+    pub last_failure: Option<Failure>,
+}
+
+#[derive(Debug, Default)]
+pub struct Flow(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    phase: Phase,
+    runs: u64,
+    run_started: Option<Instant>,
+    totals: Totals,
+    /// Decoded and not acknowledged, oldest first. The first `filtered` have their census.
+    under_way: VecDeque<Batch>,
+    filtered: usize,
+    position: Option<FilePosition>,
+    /// The last place between transactions that decode has come to. It holds once nothing is under way.
+    decoded_to: Option<FilePosition>,
+    last_commit: Option<u64>,
+    receipt_lag: Duration,
+    awaited_since: Option<Instant>,
+    moved_at: Option<Instant>,
+    outage_since: Option<Instant>,
+    last_failure: Option<Failure>,
+}
+
+#[derive(Debug)]
+struct Batch {
+    end: Option<FilePosition>,
+    passage: Passage,
+    messages: u64,
+    commits: Vec<Commit>,
+}
+
+/// For the daemon.
+impl Flow {
+    /// While it waits for a lease that another process holds.
+    pub fn stand_by(&self) {
+        let mut state = self.lock();
+        state.phase = Phase::Standby;
+        (state.position, state.last_commit, state.moved_at, state.outage_since) = Default::default();
+    }
+
+    /// Once it has the lease.
+    pub fn lead(&self) {
+        let mut state = self.lock();
+        if state.phase == Phase::Standby {
+            state.phase = Phase::Starting;
+        }
+    }
+
+    /// Before it opens the destination. What comes earlier at a start may rightly take long.
+    pub fn expect_run(&self) {
+        self.lock().moved_at.get_or_insert_with(Instant::now);
+    }
+
+    /// Before a run starts from `position`.
+    pub fn begin_run(&self, position: Option<&FilePosition>) {
+        let (mut state, now) = (self.lock(), Instant::now());
+        state.forget_batches();
+        (state.phase, state.run_started, state.position) = (Phase::Streaming, Some(now), position.cloned());
+        state.runs += 1;
+        state.moved_at.get_or_insert(now);
+    }
+
+    /// For each error that leads to a retry. The status page shows `cause`.
+    pub fn fail(&self, cause: &dyn Display) {
+        let failure = Failure { at: SystemTime::now(), cause: cause.to_string().into() };
+        let mut state = self.lock();
+        state.end_proven_outage();
+        state.outage_since = state.outage_since.or(state.awaited_since).or_else(|| Some(Instant::now()));
+        state.last_commit = state.oldest_commit();
+        state.forget_batches();
+        (state.phase, state.last_failure) = (Phase::Retrying, Some(failure));
+        state.totals.counts.failures += 1;
+    }
+}
+
+/// For the pipeline. Each batch is decoded, filtered and acknowledged, and batches keep their order in each step.
+impl Flow {
+    /// Before decode hands on a batch whose checkpoint is at `end`.
+    pub fn decode_batch(&self, passage: Passage, end: Option<&FilePosition>) {
+        let mut state = self.lock();
+        if let Some((_, last)) = passage.commits {
+            state.receipt_lag = Duration::from_micros(now_micros().saturating_sub(last));
+        }
+        state.totals.counts.rows += passage.state_rows;
+        state.decoded_to = None;
+        state.awaited_since.get_or_insert_with(Instant::now);
+        state.under_way.push_back(Batch { end: end.cloned(), passage, messages: 0, commits: Vec::new() });
+    }
+
+    /// After decode has handed it on, which took `wait`.
+    pub fn queue_batch(&self, passage: Passage, wait: Duration) {
+        self.lock().totals.add_queued(passage.transactions, wait.as_micros() as u64);
+    }
+
+    /// After decode has taken in some events. `boundary` is where they end, unless that is inside a transaction.
+    pub fn decode_events(&self, boundary: Option<&FilePosition>) {
+        let mut state = self.lock();
+        state.moved_at = Some(Instant::now());
+        state.decoded_to = boundary.cloned();
+        state.catch_up_with_decode();
+    }
+
+    /// Before the filter hands on a batch.
+    pub fn filter_batch(&self, census: Census<'_>) {
+        let state = &mut *self.lock();
+        state.totals.add_filtered(&census);
+        if let Some(batch) = state.under_way.get_mut(state.filtered) {
+            (batch.messages, batch.commits) = (census.messages, census.commits);
+            state.filtered += 1;
+        }
+    }
+
+    /// For each piece, once it and all earlier ones are acknowledged.
+    pub fn acknowledge(&self, acknowledgement: Acknowledgement) {
+        let (state, now) = (&mut *self.lock(), Instant::now());
+        let Acknowledgement { latency, skipped_messages, ends_batch } = acknowledgement;
+        let Some(batch) = state.under_way.front_mut() else { return };
+        batch.messages = batch.messages.saturating_sub(skipped_messages);
+        state.totals.counts.failed_messages += skipped_messages;
+        if latency.is_some() {
+            state.outage_since = None;
+        }
+        if let Some(batch) = state.under_way.pop_front_if(|_| ends_batch) {
+            state.filtered = state.filtered.saturating_sub(1);
+            state.totals.counts.succeeded_messages += batch.messages;
+            state.totals.add_acknowledged(&batch.commits, now_micros(), latency.unwrap_or_default().as_micros() as u64);
+            state.last_commit = batch.passage.commits.map(|(_, last)| last).or(state.last_commit);
+            state.position = batch.end.or(state.position.take());
+            state.catch_up_with_decode();
+        }
+        state.moved_at = Some(now);
+        state.awaited_since = (!state.under_way.is_empty()).then_some(now);
+    }
+
+    /// Once in a run, when its destination fails. The messages under way count as failed, though they are sent again.
+    pub fn fail_destination(&self) {
+        let state = &mut *self.lock();
+        state.totals.counts.failed_messages += state.under_way.iter().map(|batch| batch.messages).sum::<u64>();
+    }
+}
+
+/// For the monitor.
+impl Flow {
+    /// A commit that is acknowledged later than this counts as late.
+    pub fn set_age_objective(&self, age: Option<Duration>) {
+        self.lock().totals.age_objective = age.map(|age| age.as_micros() as u64);
+    }
+
+    pub fn report(&self) -> FlowReport {
+        let mut state = self.lock();
+        state.end_proven_outage();
+        FlowReport {
+            phase: state.phase,
+            runs: state.runs,
+            counts: state.totals.counts,
+            position: state.position.clone(),
+            oldest_commit: state.oldest_commit(),
+            receipt_lag: state.receipt_lag,
+            commits_under_way: state.under_way.iter().map(|batch| batch.commits.len() as u64).sum(),
+            awaited_for: state.awaited_since.map(|since| since.elapsed()),
+            quiet_for: state.moved_at.map_or(Duration::ZERO, |at| at.elapsed()),
+            outage_for: state.outage_since.map(|since| since.elapsed()),
+            last_failure: state.last_failure.clone(),
+        }
+    }
+
+    pub fn spreads(&self) -> Spreads {
+        self.lock().totals.spreads.clone()
+    }
+
+    /// The spreads forget what came before the previous call.
+    pub fn begin_period(&self) {
+        self.lock().totals.spreads.begin_period();
+    }
+
+    /// The rows of each table that passed the filter, in no order.
+    pub fn tables(&self) -> Vec<(Arc<TableName>, u64)> {
+        self.lock().totals.tables.iter().map(|(name, rows)| (name.clone(), *rows)).collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap()
+    }
+}
+
+impl State {
+    fn oldest_commit(&self) -> Option<u64> {
+        self.under_way.iter().find_map(|batch| batch.passage.commits).map(|(first, _)| first).or(self.last_commit)
+    }
+
+    /// A checkpoint stays behind the events that open a file, and behind transactions that the source left out.
+    fn catch_up_with_decode(&mut self) {
+        if self.under_way.is_empty() {
+            self.position = self.decoded_to.take().or(self.position.take());
+        }
+    }
+
+    fn end_proven_outage(&mut self) {
+        let has_lasted = self.run_started.is_some_and(|started| started.elapsed() >= PROVEN_RUN);
+        if self.phase == Phase::Streaming && has_lasted && self.under_way.is_empty() {
+            self.outage_since = None;
+        }
+    }
+
+    fn forget_batches(&mut self) {
+        (self.under_way, self.filtered, self.decoded_to, self.awaited_since) = Default::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(offset: u64) -> FilePosition {
+        FilePosition::start_of("bin.000001").with_offset(offset)
+    }
+
+    /// A batch of one transaction with two rows.
+    fn send(flow: &Flow, committed: u64, end: u64) {
+        let passage = Passage { transactions: 1, commits: Some((committed, committed)), state_rows: 0 };
+        flow.decode_batch(passage, Some(&at(end)));
+        let commits = vec![Commit { at: committed, rows: 2, seconds: 0 }];
+        flow.filter_batch(Census { rows: 2, messages: 2, tables: Vec::new(), commits });
+    }
+
+    const SENT: Acknowledgement =
+        Acknowledgement { latency: Some(Duration::ZERO), skipped_messages: 0, ends_batch: true };
+
+    #[test]
+    fn the_position_passes_only_what_is_acknowledged() {
+        let flow = Flow::default();
+        let place = || Some(flow.report()).map(|it| (it.position.unwrap().offset, it.oldest_commit.unwrap())).unwrap();
+        flow.begin_run(Some(&at(4)));
+        send(&flow, 1_000, 100);
+        send(&flow, 9_000, 200);
+        flow.decode_events(Some(&at(250)));
+        assert_eq!(place(), (4, 1_000));
+        flow.acknowledge(Acknowledgement { ends_batch: false, skipped_messages: 1, ..SENT });
+        assert_eq!(place(), (4, 1_000));
+        flow.acknowledge(SENT);
+        assert_eq!((place(), flow.report().commits_under_way), ((100, 9_000), 1));
+        flow.acknowledge(SENT);
+        assert_eq!(place(), (250, 9_000));
+
+        let FlowReport { counts, awaited_for, .. } = flow.report();
+        assert_eq!((counts.rows, counts.succeeded_messages, counts.failed_messages, awaited_for), (4, 3, 1, None));
+    }
+
+    #[test]
+    fn an_outage_lasts_through_runs_that_deliver_nothing() {
+        let flow = Flow::default();
+        flow.fail(&"down");
+        let since = flow.lock().outage_since;
+        for _ in 0..2 {
+            flow.begin_run(Some(&at(4)));
+            flow.decode_batch(Passage::default(), Some(&at(50)));
+            flow.acknowledge(Acknowledgement { latency: None, ..SENT });
+            send(&flow, 1_000, 100);
+            flow.fail_destination();
+            flow.fail(&"down");
+        }
+        assert!(since.is_some() && flow.lock().outage_since == since);
+        assert_eq!((flow.report().counts.failed_messages, flow.report().oldest_commit), (4, Some(1_000)));
+
+        flow.begin_run(Some(&at(4)));
+        send(&flow, 1_000, 100);
+        flow.acknowledge(SENT);
+        assert_eq!(flow.report().outage_for, None);
+    }
+}

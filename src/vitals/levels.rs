@@ -1,0 +1,46 @@
+//! How full the rings and the shares of the budget are. They are asked when somebody looks, and report nothing.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Vessel {
+    /// Counts batches, and is named after the stage that it feeds.
+    Ring(&'static str),
+    /// A share of the budget. It counts bytes.
+    Share(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Level {
+    pub used: usize,
+    pub capacity: usize,
+}
+
+pub trait Fill: Send + Sync {
+    fn level(&self) -> Level;
+}
+
+#[derive(Debug, Default)]
+pub struct Levels(Mutex<Vec<(Vessel, Weak<dyn Fill>)>>);
+
+impl Levels {
+    /// Shows `fill` for as long as it lives.
+    pub fn watch(&self, vessel: Vessel, fill: &Arc<impl Fill + 'static>) {
+        let mut watched = self.0.lock().unwrap();
+        watched.retain(|(_, fill)| fill.strong_count() > 0);
+        watched.push((vessel, Arc::downgrade(fill) as Weak<dyn Fill>));
+    }
+
+    /// Vessels of one name are added up.
+    pub fn read(&self) -> BTreeMap<Vessel, Level> {
+        let mut levels = BTreeMap::<_, Level>::new();
+        for (vessel, fill) in self.0.lock().unwrap().iter() {
+            if let Some(Level { used, capacity }) = fill.upgrade().map(|fill| fill.level()) {
+                let sum = levels.entry(*vessel).or_default();
+                *sum = Level { used: sum.used + used, capacity: sum.capacity + capacity };
+            }
+        }
+        levels
+    }
+}
