@@ -49,9 +49,11 @@ fn a_query_shows_no_hidden_value() {
     for (table, value) in [("masked", "hunter2"), ("excluded", "hunter2"), ("open", "shown")] {
         insert(table, value);
     }
+    server
+        .sql("SET binlog_rows_query_log_events = 1; INSERT INTO d.open SELECT 'a' FROM d.masked WHERE PIN = 'hunter2'");
     daemon.settle().stop();
     let queries: Vec<_> = daemon.messages().iter().map(|message| message["query"].as_str().map(String::from)).collect();
-    assert_eq!(queries, [None, None, Some("INSERT INTO d.open VALUES ('shown')".into())]);
+    assert_eq!(queries, [None, None, Some("INSERT INTO d.open VALUES ('shown')".into()), None]);
     assert_eq!(daemon.log().matches("matches no column").count(), 1);
     assert!(daemon.log().contains("d.open.Pin"));
 

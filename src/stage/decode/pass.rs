@@ -95,7 +95,9 @@ impl<'a> Pass<'a> {
             EventKind::Rows(kind) => self.take_rows(event, kind),
             EventKind::StatementText => {
                 let text = event.body.slice_ref(parse_statement_text(&event.as_event()));
-                self.statement = self.settings.wants_statement_text().then_some(text);
+                self.statement = Some(text).filter(|text| {
+                    self.settings.wants_statement_text() && !self.settings.encode.output.may_hide_column_of(text)
+                });
                 Ok(())
             }
             EventKind::Incident => Err(self.refuse(event, "the server reports that it failed to log some changes")),

@@ -1,9 +1,20 @@
 //! Applies `exclude_columns` and `mask_columns` to the fields of one table.
 
+use std::cell::LazyCell;
+
 use super::Output;
 use crate::schema::TableName;
 use crate::stage::plan::Field;
 use crate::stage::rules::Mask;
+
+impl Output {
+    /// A statement on any table may compare a hidden column with a value, as in `… SELECT … WHERE pin = 1234`.
+    pub fn may_hide_column_of(&self, statement: &[u8]) -> bool {
+        let mut hidden = self.excluded_columns.0.iter().chain(self.masks.0.iter().map(|(column, _)| column));
+        let sql = LazyCell::new(|| String::from_utf8_lossy(statement));
+        hidden.any(|column| column.may_be_named_in(&sql))
+    }
+}
 
 pub(super) struct Screen<'a> {
     pub table: &'a TableName,

@@ -21,6 +21,11 @@ impl ColumnPattern {
         let names = [column, &table.table, &table.database];
         self.text == column || self.parts.iter().rev().zip(names).all(|(part, name)| part.matches(name.as_bytes()))
     }
+
+    /// A statement need not name the database.
+    pub fn may_be_named_in(&self, sql: &str) -> bool {
+        self.parts.iter().rev().take(2).all(|part| part.may_be_named_in(sql))
+    }
 }
 
 /// A parsed `exclude_columns`. The default matches nothing.

@@ -24,6 +24,18 @@ impl Pattern {
         }
     }
 
+    /// Whether SQL text may hold a name that matches. SQL ignores the case of a column's name.
+    pub(super) fn may_be_named_in(&self, sql: &str) -> bool {
+        let is_separator = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"_$".contains(c);
+        let matches = |name: &str| match self {
+            Self::Text(whole) => {
+                whole.chars().flat_map(char::to_lowercase).eq(name.chars().flat_map(char::to_lowercase))
+            }
+            _ => self.matches(name.as_bytes()) || self.matches(name.to_lowercase().as_bytes()),
+        };
+        sql.split(is_separator).chain(sql.split(['`', '"'])).any(matches)
+    }
+
     /// Makes a regex match only a whole text.
     pub(super) fn anchor(&mut self) -> Result<(), String> {
         if let Self::Regex(regex) = self {
