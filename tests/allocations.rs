@@ -57,8 +57,13 @@ fn stream_to_stdout(binlog: &Binlog, threads: usize) -> (usize, usize) {
     };
     rustix::stdio::dup2_stdout(real_stdout).unwrap();
     let threads = ThreadSettings { threads: NonZeroUsize::new(threads), pins: None };
-    let settings =
-        pipeline::Settings { budget: "64MiB".parse().unwrap(), threads, script: None, encode: settings.encode };
+    let settings = pipeline::Settings {
+        budget: "64MiB".parse().unwrap(),
+        threads,
+        script: None,
+        encode: settings.encode,
+        vitals: Default::default(),
+    };
 
     let region = Region::new(ALLOCATOR);
     let mut run = Run::start(&settings, parts);

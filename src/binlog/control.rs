@@ -24,6 +24,8 @@ pub struct GtidEvent {
     /// With `binlog_alter_two_phase`, MariaDB logs an ALTER when it starts and again when it ends. Only the end of one
     /// that succeeded changes the table.
     pub has_no_effect: bool,
+    /// When the first server committed it, in microseconds since the epoch. MySQL states that from 8.0 on.
+    pub committed_micros: Option<u64>,
 }
 
 impl GtidEvent {
@@ -37,10 +39,22 @@ impl GtidEvent {
             }
             CODE_TAGGED_GTID => parse_tagged(cursor)?,
             CODE_MARIADB_GTID => return parse_mariadb(cursor, event.header.server_id),
-            _ => return Ok(Self::default()),
+            _ => return Ok(Self { committed_micros: parse_commit_time(event), ..Self::default() }),
         };
-        Ok(Self { gtid: Some(gtid), ..Self::default() })
+        Ok(Self { gtid: Some(gtid), committed_micros: parse_commit_time(event), ..Self::default() })
     }
+}
+
+/// After flags, UUID, number and logical clock come 7 bytes with this server's time. If their top bit is set, the first
+/// server's follows, which is 0 if it did not say.
+#[inline]
+fn parse_commit_time(event: &Event<'_>) -> Option<u64> {
+    const OWN_TIME_AT: usize = 42;
+    const HAS_ORIGINAL: u64 = 1 << 55;
+    // Reads from the byte before, since a time may end the event.
+    let time_at = |at: usize| Some(u64::from_le_bytes(*event.body.get(at - 1..)?.first_chunk()?) >> 8);
+    let own = time_at(OWN_TIME_AT).filter(|_| event.header.code != CODE_TAGGED_GTID)?;
+    if own & HAS_ORIGINAL == 0 { Some(own) } else { time_at(OWN_TIME_AT + 7) }.filter(|&micros| micros > 0)
 }
 
 /// After a version, a size and the last field that must be understood come numbered fields: flags, UUID, number, tag.
@@ -84,6 +98,7 @@ fn parse_mariadb(mut cursor: Cursor<'_>, server_id: u32) -> Result<GtidEvent, Bi
         gtid: Some(Gtid::MariaDb(MariaDbGtid { domain, server_id, sequence })),
         begins: flags & STANDALONE == 0,
         has_no_effect: more_flags & ALTER_STARTS_OR_FAILS != 0,
+        committed_micros: None,
     })
 }
 

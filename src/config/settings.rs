@@ -44,7 +44,7 @@ pub fn run_settings_for(choice: Choice, options: &Options) -> Result<RunSettings
     Ok(RunSettings {
         transaction: transaction::Settings { memory_bytes_max: budget.transaction_bytes(), spill_directory },
         decode: Arc::new(decode),
-        pipeline: pipeline::Settings { budget, threads, script, encode },
+        pipeline: pipeline::Settings { budget, threads, script, encode, vitals: Arc::default() },
         producer,
     })
 }

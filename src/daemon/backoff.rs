@@ -1,11 +1,13 @@
 //! Whether to try again, and after how long.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::warn;
 
 use super::{DaemonError, Recovery};
 use crate::interrupt::Interrupt;
+use crate::vitals::Vitals;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -16,11 +18,12 @@ pub(super) struct Backoff {
     retries: u32,
     /// Applies to the servers. A destination is retried without end.
     retries_max: Option<u32>,
+    vitals: Arc<Vitals>,
 }
 
 impl Backoff {
-    pub fn new(retries_max: Option<u32>) -> Self {
-        Self { retries: 0, retries_max }
+    pub fn new(retries_max: Option<u32>, vitals: &Arc<Vitals>) -> Self {
+        Self { retries: 0, retries_max, vitals: vitals.clone() }
     }
 
     pub fn reset(&mut self) {
@@ -38,6 +41,7 @@ impl Backoff {
         let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.retries)).min(LONGEST_PAUSE);
         self.retries = self.retries.saturating_add(1);
         warn!("{error}; retrying in {pause:?}");
+        self.vitals.flow.fail(&error);
         stop.wait(pause);
         Ok(())
     }

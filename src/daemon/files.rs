@@ -26,6 +26,7 @@ pub fn read_files(paths: Vec<PathBuf>, settings: &RunSettings, stop: &Interrupt)
         halt: halt.clone(),
         may_send: Box::new(|| true),
     };
+    settings.pipeline.vitals.flow.begin_run(None);
     let (_, outcome) = supervise(Run::start(&settings.pipeline, parts), &halt, stop, drop);
     outcome.or_else(DaemonError::unless_quiet)
 }

@@ -16,7 +16,7 @@ use crate::pipeline::{Parts, Run};
 use crate::producer::{self, Cancel};
 use crate::source::{Dump, DumpRequest, code};
 use crate::stage::StageError;
-use crate::stage::decode::Decoder;
+use crate::stage::decode::{self, Decoder};
 use crate::start::{self, Scope, Source, StartError};
 use crate::state::{Patience, Reader, Standing, StateError, Store};
 use crate::transaction::Assembler;
@@ -31,7 +31,7 @@ pub fn stream(settings: &StreamSettings, run: &RunSettings, stop: &Interrupt) ->
         return error.unless_quiet();
     }
     // The wait for the lease can last for months, and must outlive restarts of the server.
-    let mut backoff = Backoff::new(settings.retries_max);
+    let mut backoff = Backoff::new(settings.retries_max, &run.pipeline.vitals);
     let mut stream = loop {
         match Stream::begin(settings, run, stop).map_err(|error| backoff.rest_after(error, stop)) {
             Ok(stream) => break stream,
@@ -50,6 +50,8 @@ pub fn stream(settings: &StreamSettings, run: &RunSettings, stop: &Interrupt) ->
 struct Stream<'a> {
     settings: &'a StreamSettings,
     run: &'a RunSettings,
+    /// Those of `run`, until the filter is changed.
+    decode: Arc<decode::Settings>,
     stop: &'a Interrupt,
     standing: Standing,
     /// `None` in a replay.
@@ -65,7 +67,7 @@ struct Stream<'a> {
 impl<'a> Stream<'a> {
     fn begin(settings: &'a StreamSettings, run: &'a RunSettings, stop: &'a Interrupt) -> Result<Self, DaemonError> {
         let state = &settings.start.state;
-        let mut store = (!settings.replay).then(|| Store::new(state));
+        let mut store = (!settings.replay).then(|| Store::new(state).reporting_to(run.pipeline.vitals.clone()));
         let stored = match &mut store {
             Some(store) => store.open(Patience::WaitUntil(stop))?,
             None => Reader::open(state)?.standing()?,
@@ -81,10 +83,11 @@ impl<'a> Stream<'a> {
             info!("the schema is captured again, and {} definitions differed", edits.len());
         }
         preflight::warn_of_idle_patterns(&standing.schema, run);
-        let (last_stored, backoff) = (Instant::now(), Backoff::new(settings.retries_max));
+        let (last_stored, backoff) = (Instant::now(), Backoff::new(settings.retries_max, &run.pipeline.vitals));
         Ok(Self {
             settings,
             run,
+            decode: run.decode.clone(),
             stop,
             standing,
             store,
@@ -106,7 +109,10 @@ impl<'a> Stream<'a> {
     /// `Ok` means that another run may follow at once.
     fn run_once(&mut self) -> Result<(), DaemonError> {
         let (halt, stop) = (self.stop.child()?, self.stop);
-        let run = Run::start(&self.run.pipeline, self.open_parts(&halt)?);
+        let (parts, vitals) = (self.open_parts(&halt)?, &self.run.pipeline.vitals);
+        vitals.filter.halts(&halt);
+        vitals.flow.begin_run(self.standing.checkpoint.boundary.position.file.as_ref());
+        let run = Run::start(&self.run.pipeline, parts);
         let (started, mut store_failure) = (Instant::now(), None);
         let (progress, outcome) = supervise(run, &halt, stop, |progress| {
             self.advance(progress);
@@ -121,13 +127,13 @@ impl<'a> Stream<'a> {
         match (outcome, store_failure) {
             (Err(error), _) => self.explain(error),
             (Ok(()), Some(error)) => Err(error.into()),
-            (Ok(()), None) if stop.is_raised() => Ok(()),
+            (Ok(()), None) if stop.is_raised() || vitals.filter.is_pending() => Ok(()),
             (Ok(()), None) => Err(StateError::LeaseLost.into()),
         }
     }
 
     fn open_parts(&mut self, halt: &Interrupt) -> Result<Parts, DaemonError> {
-        let Self { settings, run, standing, store, .. } = self;
+        let Self { settings, run, decode, standing, store, .. } = self;
         if let Some(store) = store {
             store.regain(standing, Patience::WaitUntil(halt))?;
         }
@@ -140,6 +146,7 @@ impl<'a> Stream<'a> {
         let mut assembler = Assembler::new(run.transaction.clone(), &boundary.position);
         start::fetch_prepared(&boundary.prepared, &mut assembler, &source)?;
 
+        run.pipeline.vitals.flow.expect_run();
         let cancel = Cancel::default();
         let producer = producer::open(&run.producer, cancel.clone())?;
         let request = DumpRequest {
@@ -148,9 +155,11 @@ impl<'a> Stream<'a> {
             heartbeat: settings.heartbeat_interval,
             wants_statement_text: run.decode.wants_statement_text(),
         };
-        let dump = Dump::start(source.connection, &request)?;
-        let mut decoder =
-            Decoder::new(run.decode.clone(), assembler, standing.checkpoint.clone(), standing.schema.clone());
+        let dump = Dump::start(source.connection, &request)?.reporting_to(run.pipeline.vitals.clone());
+        if let Some(text) = run.pipeline.vitals.filter.take() {
+            Arc::make_mut(decode).rules = text.parse().expect("a filter is checked before it is requested");
+        }
+        let mut decoder = Decoder::new(decode.clone(), assembler, standing.checkpoint.clone(), standing.schema.clone());
         if let Some(store) = store.as_ref().filter(|_| settings.bootstrap.mode != Mode::None) {
             decoder.connect_copier(copying::start_copier(&settings.bootstrap, standing, store, dump.nudge(), halt)?);
         }

@@ -41,6 +41,5 @@ pub(super) fn supervise(
             last_tick = Instant::now();
         }
     }
-    tracing::debug!("the run has ended: {}", run.tally());
     (run.take_progress(), run.fault().map_or(Ok(()), |fault| Err(fault.into())))
 }

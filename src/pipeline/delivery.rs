@@ -9,6 +9,7 @@ use crate::interrupt::Interrupt;
 use crate::producer::{MessageBatch, Producer, ProducerError, Receipt};
 use crate::stage::encode::Piece;
 use crate::stage::{Halted, partition};
+use crate::vitals::{Activity, Vitals};
 
 pub(super) struct Delivery {
     producer: Box<dyn Producer>,
@@ -29,8 +30,9 @@ impl Delivery {
         Self { producer, ledger, halt, may_send, is_inside_batch: false }
     }
 
-    pub fn into_link(mut self) -> Link<Piece> {
+    pub fn into_link(mut self, vitals: Arc<Vitals>) -> Link<Piece> {
         Box::new(move |parcel| {
+            let _timing = vitals.clocks.start(Activity::Deliver);
             let (piece, _charge) = parcel.open();
             self.deliver(piece)
         })
@@ -43,7 +45,7 @@ impl Delivery {
         self.is_inside_batch = progress.is_none();
         let number = self.ledger.enter(messages.size_bytes(), progress).ok_or(Halted)?;
         if messages.lines.is_empty() {
-            self.ledger.acknowledge(number, None);
+            self.ledger.acknowledge(number, None, 0);
             return Ok(());
         }
         self.send(messages, number).map_err(|error| {
@@ -55,8 +57,8 @@ impl Delivery {
     fn send(&mut self, mut messages: MessageBatch, number: u64) -> Result<(), ProducerError> {
         partition::assign(&mut messages, |topic| self.producer.partition_count(topic))?;
         let (ledger, halt, sent) = (self.ledger.clone(), self.halt.clone(), Instant::now());
-        let receipt = Receipt::new(move |outcome| match outcome {
-            Ok(()) => ledger.acknowledge(number, Some(sent.elapsed())),
+        let receipt = Receipt::counting(move |outcome| match outcome {
+            Ok(undelivered) => ledger.acknowledge(number, Some(sent.elapsed()), undelivered),
             Err(error) => {
                 ledger.fail(error);
                 halt.raise();

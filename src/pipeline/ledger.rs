@@ -1,14 +1,12 @@
 //! Turns acknowledgements, which come in any order, into a checkpoint that only passes what is acknowledged.
 
 use std::collections::VecDeque;
-use std::fmt;
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
-
-use hdrhistogram::Histogram;
 
 use crate::checkpoint::Progress;
 use crate::producer::ProducerError;
+use crate::vitals::{Acknowledgement, Fill, Level, Vitals};
 
 /// While the oldest batch waits, later ones with no messages pile up behind it. Each is charged this much.
 const ENTRY_BYTES: usize = 1024;
@@ -17,6 +15,7 @@ pub struct Ledger {
     unacknowledged_bytes_max: usize,
     book: Mutex<Book>,
     settled: Condvar,
+    vitals: Arc<Vitals>,
 }
 
 struct Book {
@@ -27,42 +26,25 @@ struct Book {
     acknowledged: Option<Progress>,
     failure: Option<ProducerError>,
     is_awaited: bool,
-    tally: Tally,
 }
 
 struct Entry {
     bytes: usize,
     progress: Option<Progress>,
-    is_acknowledged: bool,
+    acknowledgement: Option<Acknowledgement>,
 }
 
-/// What a run has delivered.
-#[derive(Clone, Debug)]
-pub struct Tally {
-    /// From handing a batch to the producer to its acknowledgement, in microseconds.
-    pub latency: Histogram<u64>,
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [median, p99] = [0.5, 0.99].map(|quantile| Duration::from_micros(self.latency.value_at_quantile(quantile)));
-        write!(f, "{} batches acknowledged, in {median:?} at the median and {p99:?} at p99", self.latency.len())
+impl Fill for Ledger {
+    fn level(&self) -> Level {
+        Level { used: self.book.lock().unwrap().bytes, capacity: self.unacknowledged_bytes_max }
     }
 }
 
 impl Ledger {
-    pub fn new(unacknowledged_bytes_max: usize) -> Self {
-        let tally = Tally { latency: Histogram::new(2).expect("two digits are within the allowed precision") };
-        let book = Book {
-            head: 0,
-            entries: VecDeque::new(),
-            bytes: 0,
-            acknowledged: None,
-            failure: None,
-            is_awaited: false,
-            tally,
-        };
-        Self { unacknowledged_bytes_max, book: Mutex::new(book), settled: Condvar::new() }
+    pub fn new(unacknowledged_bytes_max: usize, vitals: Arc<Vitals>) -> Self {
+        let book =
+            Book { head: 0, entries: VecDeque::new(), bytes: 0, acknowledged: None, failure: None, is_awaited: false };
+        Self { unacknowledged_bytes_max, book: Mutex::new(book), settled: Condvar::new(), vitals }
     }
 
     /// Waits for room, and returns the number to settle the batch by. `None` once any batch has failed.
@@ -73,19 +55,19 @@ impl Ledger {
             return None;
         }
         book.bytes += bytes;
-        book.entries.push_back(Entry { bytes, progress, is_acknowledged: false });
+        book.entries.push_back(Entry { bytes, progress, acknowledgement: None });
         Some(book.head + book.entries.len() as u64 - 1)
     }
 
     /// `latency` is `None` for a batch with no messages.
-    pub fn acknowledge(&self, number: u64, latency: Option<Duration>) {
+    pub fn acknowledge(&self, number: u64, latency: Option<Duration>, skipped_messages: u64) {
         let mut book = self.book.lock().unwrap();
         let index = number.checked_sub(book.head).expect("a batch is acknowledged once") as usize;
-        book.entries[index].is_acknowledged = true;
-        if let Some(latency) = latency {
-            book.tally.latency += latency.as_micros() as u64;
-        }
-        while let Some(entry) = book.entries.pop_front_if(|entry| entry.is_acknowledged) {
+        let entry = &mut book.entries[index];
+        entry.acknowledgement =
+            Some(Acknowledgement { latency, skipped_messages, ends_batch: entry.progress.is_some() });
+        while let Some(entry) = book.entries.pop_front_if(|entry| entry.acknowledgement.is_some()) {
+            entry.acknowledgement.into_iter().for_each(|it| self.vitals.flow.acknowledge(it));
             book.head += 1;
             book.bytes -= entry.bytes;
             if let Some(progress) = entry.progress {
@@ -100,6 +82,9 @@ impl Ledger {
     pub fn fail(&self, error: ProducerError) {
         let mut book = self.book.lock().unwrap();
         if matches!(book.failure, None | Some(ProducerError::Abandoned)) {
+            if !matches!(error, ProducerError::Abandoned) {
+                self.vitals.flow.fail_destination();
+            }
             book.failure = Some(error);
         }
         self.wake(book);
@@ -117,10 +102,6 @@ impl Ledger {
     /// What has been acknowledged since the last call.
     pub fn take_progress(&self) -> Option<Progress> {
         self.book.lock().unwrap().acknowledged.take()
-    }
-
-    pub fn tally(&self) -> Tally {
-        self.book.lock().unwrap().tally.clone()
     }
 
     fn wait_while(&self, is_blocked: impl Fn(&Book) -> bool) -> MutexGuard<'_, Book> {
@@ -154,7 +135,7 @@ mod tests {
     fn the_checkpoint_is_the_end_of_the_acknowledged_prefix() {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..200 {
-            let ledger = Ledger::new(usize::MAX);
+            let ledger = Ledger::new(usize::MAX, Arc::default());
             let has_progress: Vec<bool> = (0..20).map(|_| random.bool()).collect();
             let enter =
                 |number: u64| ledger.enter(10, has_progress[number as usize].then(|| progress(number))).unwrap();
@@ -162,7 +143,7 @@ mod tests {
             random.shuffle(&mut waiting);
             let mut passed = Vec::new();
             while let Some(number) = waiting.pop() {
-                ledger.acknowledge(number, None);
+                ledger.acknowledge(number, None, 0);
                 if let Some(progress) = ledger.take_progress() {
                     passed.extend(progress.revisions.iter().map(|revision| revision.schema_id));
                     assert_eq!(passed.last(), Some(&progress.checkpoint.schema_id));
@@ -175,12 +156,12 @@ mod tests {
 
     #[test]
     fn nothing_passes_a_failed_batch() {
-        let ledger = Ledger::new(usize::MAX);
+        let ledger = Ledger::new(usize::MAX, Arc::default());
         let [first, _failed, last] = [1, 2, 3].map(|id| ledger.enter(10, Some(progress(id))).unwrap());
         ledger.fail(ProducerError::Abandoned);
         ledger.fail(ProducerError::Closed);
-        ledger.acknowledge(last, None);
-        ledger.acknowledge(first, None);
+        ledger.acknowledge(last, None, 0);
+        ledger.acknowledge(first, None, 0);
         assert_eq!(ledger.take_progress().unwrap().checkpoint.schema_id, 1);
         assert!(matches!(ledger.failure(), Some(ProducerError::Closed)) && ledger.enter(1, None).is_none());
     }

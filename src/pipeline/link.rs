@@ -7,6 +7,7 @@ use super::ring::{Receiver, ring};
 use super::threads::Crew;
 use crate::stage::encode::{Encoder, Piece};
 use crate::stage::{Halted, RowBatch, Stage};
+use crate::vitals::Activity;
 
 /// Small batches are limited by this, and large ones by their pool.
 const RING_BATCHES: usize = 32;
@@ -46,10 +47,17 @@ pub(super) fn charge<T: 'static>(pool: Arc<Pool>, size_bytes: fn(&T) -> usize, m
 
 impl Crew {
     /// Runs `stage` on the caller's thread.
-    pub(super) fn fuse<S: Stage<Output: 'static>>(&self, mut stage: S, mut next: Link<S::Output>) -> Link<S::Input> {
-        let faults = self.faults();
+    pub(super) fn fuse<S: Stage<Output: 'static>>(
+        &self,
+        activity: Activity,
+        mut stage: S,
+        mut next: Link<S::Output>,
+    ) -> Link<S::Input> {
+        let (faults, vitals) = (self.faults(), self.vitals.clone());
         Box::new(move |Parcel { item, permit }| {
-            let outcome = stage.process(item, &mut |item| next(Parcel { item, permit: permit.clone() }));
+            let timing = vitals.clocks.start(activity);
+            let outcome =
+                stage.process(item, &mut |item| timing.pause(|| next(Parcel { item, permit: permit.clone() })));
             outcome.map_err(|error| {
                 faults.report(error.into());
                 Halted
@@ -58,11 +66,12 @@ impl Crew {
     }
 
     /// Moves `link` to a thread of its own, if `is_wanted`.
-    pub(super) fn detach_if<T: Send + 'static>(&self, is_wanted: bool, name: &str, link: Link<T>) -> Link<T> {
+    pub(super) fn detach_if<T: Send + 'static>(&self, is_wanted: bool, name: &'static str, link: Link<T>) -> Link<T> {
         if !is_wanted {
             return link;
         }
         let (sender, mut receiver) = ring(RING_BATCHES);
+        sender.show_in(&self.vitals.levels, name);
         self.spawn(name, move || _ = receiver.try_for_each(link));
         Box::new(move |parcel| sender.send(parcel))
     }
@@ -72,7 +81,9 @@ impl Crew {
         let (mut workers, mut outputs) = (Vec::new(), Vec::new());
         for encoder in encoders {
             let (sender, receiver) = ring(RING_PIECES);
-            workers.push(self.detach_if(true, "encode", self.fuse(encoder, Box::new(move |piece| sender.send(piece)))));
+            sender.show_in(&self.vitals.levels, "deliver");
+            let encode = self.fuse(Activity::Encode, encoder, Box::new(move |piece| sender.send(piece)));
+            workers.push(self.detach_if(true, "encode", encode));
             outputs.push(receiver);
         }
         self.spawn("deliver", move || collect(outputs, next));

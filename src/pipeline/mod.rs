@@ -8,6 +8,7 @@ mod delivery;
 mod ledger;
 mod link;
 mod pool;
+mod reporting;
 mod ring;
 mod threads;
 
@@ -15,12 +16,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use budget::Budget;
-pub use ledger::{Ledger, Tally};
+pub use ledger::Ledger;
 pub use threads::Settings as ThreadSettings;
 
 use self::delivery::Delivery;
 use self::link::{Link, Parcel};
 use self::pool::Pool;
+use self::reporting::{ReportingDecoder, ReportingFilter};
 use self::threads::{Crew, Shape};
 use crate::binlog::EventRun;
 use crate::checkpoint::Progress;
@@ -32,6 +34,7 @@ use crate::stage::encode::{self, Encoder};
 use crate::stage::filter::Filter;
 use crate::stage::script::Script;
 use crate::stage::{RowBatch, StageError};
+use crate::vitals::{Activity, Vessel, Vitals};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -40,6 +43,7 @@ pub struct Settings {
     /// It outlives a run, and so does its `state`.
     pub script: Option<Arc<Script>>,
     pub encode: Arc<encode::Settings>,
+    pub vitals: Arc<Vitals>,
 }
 
 /// The two ends of a run, and the stage that holds its state.
@@ -75,21 +79,28 @@ impl Run {
     pub fn start(settings: &Settings, parts: Parts) -> Self {
         let Parts { source, decoder, producer, cancel, halt, may_send } = parts;
         let (budget, shape) = (settings.budget, Shape::choose(&settings.threads));
-        let crew = Crew::new(&shape);
-        let ledger = Arc::new(Ledger::new(budget.unacknowledged_bytes()));
+        let vitals = &settings.vitals;
+        let crew = Crew::new(&shape, vitals.clone());
+        let ledger = Arc::new(Ledger::new(budget.unacknowledged_bytes(), vitals.clone()));
+        let (input, decoded) = (Pool::new(budget.input_bytes()), Pool::new(budget.decoded_bytes(shape.encoders)));
+        vitals.levels.watch(Vessel::Share("input"), &input);
+        vitals.levels.watch(Vessel::Share("decoded"), &decoded);
+        vitals.levels.watch(Vessel::Share("unacknowledged"), &ledger);
+        vitals.clocks.set_threads(Activity::Encode, shape.encoders);
 
         // Built from the far end, since each link owns the next.
-        let delivery = Delivery::new(producer, ledger.clone(), halt, may_send).into_link();
+        let delivery = Delivery::new(producer, ledger.clone(), halt, may_send).into_link(vitals.clone());
         let new_encoder = || Encoder::new(settings.encode.clone());
         let encode = match shape.encoders {
-            0 => crew.detach_if(shape.threads > 1, "encode", crew.fuse(new_encoder(), delivery)),
+            0 => crew.detach_if(shape.threads > 1, "encode", crew.fuse(Activity::Encode, new_encoder(), delivery)),
             count => crew.fan_out(std::iter::repeat_with(new_encoder).take(count), delivery),
         };
-        let filter = crew.fuse(Filter::new(settings.script.clone()), encode);
-        let filter = crew.detach_if(shape.has_filter_thread, "filter", filter);
-        let rows = link::charge(Pool::new(budget.decoded_bytes(shape.encoders)), RowBatch::size_bytes, filter);
-        let decode = crew.detach_if(shape.has_decode_thread, "decode", crew.fuse(decoder, rows));
-        let events = link::charge(Pool::new(budget.input_bytes()), |run: &EventRun| run.bytes.len(), decode);
+        let filter = ReportingFilter::new(Filter::new(settings.script.clone()), vitals.clone());
+        let filter = crew.detach_if(shape.has_filter_thread, "filter", crew.fuse(Activity::Filter, filter, encode));
+        let rows = link::charge(decoded, RowBatch::size_bytes, filter);
+        let decoder = ReportingDecoder::new(decoder, budget, vitals.clone());
+        let decode = crew.detach_if(shape.has_decode_thread, "decode", crew.fuse(Activity::Decode, decoder, rows));
+        let events = link::charge(input, |run: &EventRun| run.bytes.len(), decode);
         let faults = crew.faults();
         crew.spawn("read", move || read(source, events).unwrap_or_else(|error| faults.report(error.into())));
         Self { crew, ledger, cancel }
@@ -98,10 +109,6 @@ impl Run {
     /// What has been acknowledged since the last call.
     pub fn take_progress(&self) -> Option<Progress> {
         self.ledger.take_progress()
-    }
-
-    pub fn tally(&self) -> Tally {
-        self.ledger.tally()
     }
 
     /// True once every thread has ended, which is after the last acknowledgement.

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Condvar, Mutex};
 
+use crate::vitals::{Fill, Level};
+
 pub(super) struct Pool {
     capacity_bytes: usize,
     used_bytes: Mutex<usize>,
@@ -28,6 +30,12 @@ impl Pool {
 
     pub fn wait_while_overdrawn(&self) {
         drop(self.freed.wait_while(self.used_bytes.lock().unwrap(), |used| *used > self.capacity_bytes).unwrap());
+    }
+}
+
+impl Fill for Pool {
+    fn level(&self) -> Level {
+        Level { used: *self.used_bytes.lock().unwrap(), capacity: self.capacity_bytes }
     }
 }
 

@@ -7,6 +7,7 @@ use crossbeam::queue::ArrayQueue;
 use crossbeam::sync::{Parker, Unparker};
 
 use crate::stage::Halted;
+use crate::vitals::{Fill, Level, Levels, Vessel};
 
 struct Shared<T> {
     queue: ArrayQueue<T>,
@@ -32,6 +33,12 @@ pub(super) fn ring<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     )
 }
 
+impl<T: Send> Fill for Shared<T> {
+    fn level(&self) -> Level {
+        Level { used: self.queue.len(), capacity: self.queue.capacity() }
+    }
+}
+
 impl<T> End<T> {
     fn is_closed(&self) -> bool {
         self.shared.is_closed.load(Ordering::SeqCst)
@@ -49,6 +56,14 @@ impl<T> End<T> {
 }
 
 impl<T> Sender<T> {
+    /// `stage` is the one that the ring feeds.
+    pub fn show_in(&self, levels: &Levels, stage: &'static str)
+    where
+        T: Send + 'static,
+    {
+        levels.watch(Vessel::Ring(stage), &self.0.shared);
+    }
+
     pub fn send(&self, mut item: T) -> Result<(), Halted> {
         while let Err(refused) = self.0.shared.queue.push(item) {
             if self.0.is_closed() {

@@ -12,6 +12,7 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use super::Fault;
 use crate::source::SourceError;
 use crate::stage::StageError;
+use crate::vitals::Vitals;
 
 /// Read, decode, filter, encode and deliver.
 const STAGE_COUNT: usize = 5;
@@ -77,6 +78,7 @@ impl Faults {
 
 /// The threads of one run.
 pub(super) struct Crew {
+    pub vitals: Arc<Vitals>,
     cores: Vec<CoreId>,
     handles: RefCell<Vec<JoinHandle<()>>>,
     faults: Faults,
@@ -86,10 +88,10 @@ pub(super) struct Crew {
 }
 
 impl Crew {
-    pub fn new(shape: &Shape) -> Self {
+    pub fn new(shape: &Shape, vitals: Arc<Vitals>) -> Self {
         let (running, all_ended) = bounded(0);
         let (handles, faults) = Default::default();
-        Self { cores: shape.cores.clone(), handles, faults, running: Some(running), all_ended }
+        Self { vitals, cores: shape.cores.clone(), handles, faults, running: Some(running), all_ended }
     }
 
     pub fn faults(&self) -> Faults {

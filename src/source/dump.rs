@@ -12,6 +12,7 @@ use super::slabs::{SLAB_BYTES, Slabs};
 use super::transport::Transport;
 use super::{Connection, EventSource, SourceError, quote_text};
 use crate::binlog::{EVENT_BYTES_MAX, EventRun, Flavor, Framing, GtidSet, HEADER_BYTES, Header, MAGIC, Position};
+use crate::vitals::{Activity, Vitals};
 
 const PACKET_HEADER_BYTES: usize = 4;
 const PREFIX_BYTES: usize = Framing::Packets.prefix_bytes();
@@ -68,6 +69,7 @@ pub struct Dump {
     is_following: bool,
     /// The last read found nothing, so the next must wait.
     is_dry: bool,
+    vitals: Option<Arc<Vitals>>,
 }
 
 impl Dump {
@@ -112,7 +114,19 @@ impl Dump {
             wire.transport.set_timeout(Duration::from_secs(365 * 24 * 3600));
         }
         let nudge = Nudge(Arc::new((AtomicBool::new(false), wire.transport.waker()?)));
-        Ok(Self { nudge, transport: wire.transport, slabs: Slabs::default(), is_following, is_dry: false })
+        Ok(Self {
+            nudge,
+            transport: wire.transport,
+            slabs: Slabs::default(),
+            is_following,
+            is_dry: false,
+            vitals: None,
+        })
+    }
+
+    /// Tells `vitals` how its time divides between waiting and reading.
+    pub fn reporting_to(self, vitals: Arc<Vitals>) -> Self {
+        Self { vitals: Some(vitals), ..self }
     }
 
     pub fn nudge(&self) -> Nudge {
@@ -122,9 +136,12 @@ impl Dump {
     /// Reads until the slab is full or the socket runs dry. After a nudge that may be nothing.
     fn fill(&mut self) -> Result<(), SourceError> {
         self.slabs.make_room();
+        let time = |activity| self.vitals.as_ref().map(|vitals| vitals.clocks.start(activity));
         if std::mem::take(&mut self.is_dry) {
+            let _timing = time(Activity::AwaitSource);
             self.transport.wait()?;
         }
+        let _timing = time(Activity::Read);
         let mut has_read = false;
         while !self.is_dry && !self.slabs.room().is_empty() {
             match self.transport.try_read(self.slabs.room()) {

@@ -11,6 +11,7 @@ use super::{Refusal, StageError};
 use crate::binlog::{BinlogError, Cell, FilePosition, Gtid, RowShape, RowsKind, TransactionId};
 use crate::checkpoint::{Progress, SEQUENCE_STEP};
 use crate::schema::{Change, TableName};
+use crate::vitals::Passage;
 
 #[derive(Debug)]
 pub struct RowBatch {
@@ -20,11 +21,21 @@ pub struct RowBatch {
     pub(super) is_cut: bool,
     pub(super) progress: Progress,
     pub(super) size_bytes: usize,
+    pub(super) passage: Passage,
 }
 
 impl RowBatch {
     pub fn size_bytes(&self) -> usize {
         self.size_bytes
+    }
+
+    pub fn passage(&self) -> Passage {
+        self.passage
+    }
+
+    /// Where its last whole transaction ends.
+    pub fn end(&self) -> Option<&FilePosition> {
+        self.progress.checkpoint.boundary.position.file.as_ref()
     }
 }
 
@@ -46,6 +57,7 @@ pub(super) struct TransactionInfo {
     pub xid: Option<u64>,
     pub server_id: u32,
     pub thread_id: Option<u32>,
+    pub committed_micros: u64,
     /// `None` if the transaction goes on from the previous batch.
     pub first_xoffset: Option<u64>,
     /// Set where the rows come from a bootstrap, and not from a transaction at all.
@@ -60,9 +72,9 @@ pub(super) struct CopyInfo {
 
 impl TransactionInfo {
     pub fn of_copy(copy: CopyInfo) -> Self {
-        let (events_file, gtid, xid, server_id, thread_id) = Default::default();
+        let (events_file, gtid, xid, server_id, thread_id, committed_micros) = Default::default();
         let (start, copy) = (FilePosition::start_of(""), Some(Box::new(copy)));
-        Self { start, events_file, gtid, xid, server_id, thread_id, first_xoffset: Some(0), copy }
+        Self { start, events_file, gtid, xid, server_id, thread_id, committed_micros, first_xoffset: Some(0), copy }
     }
 
     pub fn position_of(&self, offset: u64) -> FilePosition {

@@ -1,6 +1,7 @@
 //! The stages that a row passes: batch in, batch out. No threads or sockets, and no clock but a script's time limit.
 
 mod batch;
+pub mod census;
 pub mod copy;
 pub mod ddl_message;
 pub mod decode;

@@ -59,9 +59,18 @@ impl Requests {
             "SELECT inserted_rows, total_rows, is_complete <> 0, cause FROM {bootstrap} \
              LEFT JOIN {failures} ON bootstrap_id = id WHERE id = {id}"
         ))?;
-        let Some(row) = rows.first() else { return Ok(None) };
-        let (is_complete, failure) = (row.text(2)? == "1", row.optional_text(3)?.map(Into::into));
-        Ok(Some(RequestStatus { rows: row.parse(0)?, total_rows: row.parse(1)?, is_complete, failure }))
+        Ok(rows.first().map(|row| parse_status(row, 0)).transpose()?)
+    }
+
+    /// At most `limit` of this client's requests: those that wait or run, oldest first, then the latest of the rest.
+    pub fn latest(&mut self, limit: usize) -> Result<Vec<(Request, RequestStatus)>, StateError> {
+        let Names { bootstrap, failures, client, .. } = &self.names;
+        let rows = self.connection.query(&format!(
+            "SELECT id, database_name, table_name, where_clause, comment, inserted_rows, total_rows, is_complete <> 0, \
+             cause FROM {bootstrap} LEFT JOIN {failures} ON bootstrap_id = id WHERE client_id = {client} \
+             ORDER BY is_complete <> 0, IF(is_complete, 0, id), id DESC LIMIT {limit}"
+        ))?;
+        rows.iter().map(|row| Ok((parse_request(row)?, parse_status(row, 5)?))).collect()
     }
 
     /// Returns the new request's id. The one in `request` is not used.
@@ -85,6 +94,11 @@ pub(super) fn insert(names: &Names, request: &Request, total_rows: u64) -> Strin
          VALUES ({texts}, {}, {total_rows})",
         names.bootstrap, names.client
     )
+}
+
+fn parse_status(row: &Row, first: usize) -> Result<RequestStatus, SourceError> {
+    let (is_complete, failure) = (row.text(first + 2)? == "1", row.optional_text(first + 3)?.map(Into::into));
+    Ok(RequestStatus { rows: row.parse(first)?, total_rows: row.parse(first + 1)?, is_complete, failure })
 }
 
 fn parse_request(row: &Row) -> Result<Request, SourceError> {

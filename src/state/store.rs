@@ -15,6 +15,7 @@ use super::{Reader, Settings, Standing, StateError};
 use crate::binlog::FilePosition;
 use crate::interrupt::Interrupt;
 use crate::source::{Connection, Endpoint, SourceError};
+use crate::vitals::Vitals;
 
 pub struct Store {
     settings: Settings,
@@ -27,6 +28,7 @@ pub struct Store {
     heartbeats: Heartbeats,
     /// No schema before this is stored, as far as we know.
     oldest_schema_id: u64,
+    vitals: Option<Arc<Vitals>>,
 }
 
 /// What to do while another process has the lease.
@@ -41,7 +43,21 @@ impl Store {
         let host = sysinfo::System::host_name().unwrap_or_default();
         let holder = format!("process {} on {host:.200}", std::process::id());
         let (settings, names) = (settings.clone(), Names::new(settings));
-        Self { settings, names, holder, epoch: 0, lease: None, heartbeats: Heartbeats::default(), oldest_schema_id: 0 }
+        Self {
+            settings,
+            names,
+            holder,
+            epoch: 0,
+            lease: None,
+            heartbeats: Heartbeats::default(),
+            oldest_schema_id: 0,
+            vitals: None,
+        }
+    }
+
+    /// Tells `vitals` when it waits for another process, and when that is over.
+    pub fn reporting_to(self, vitals: Arc<Vitals>) -> Self {
+        Self { vitals: Some(vitals), ..self }
     }
 
     /// Asks the server whether the lease is still ours.
@@ -173,6 +189,7 @@ impl Store {
                 Patience::WaitUntil(_) if last_holder.as_ref() == Some(&holder) => {}
                 Patience::WaitUntil(_) => {
                     info!("waiting for the lease of client `{}`, which {holder} holds", self.settings.client_id);
+                    self.vitals.iter().filter(|_| holder != self.holder).for_each(|vitals| vitals.flow.stand_by());
                     last_holder = Some(holder);
                 }
             }
@@ -191,6 +208,7 @@ impl Store {
     }
 
     fn claim(&mut self, mut connection: Connection, epoch: u64) -> Result<(), StateError> {
+        self.vitals.iter().for_each(|vitals| vitals.flow.lead());
         create_missing(&mut connection, &self.settings.database)?;
         self.lease = Some(Lease::keep(connection));
         let holder = self.holder.clone();

@@ -63,6 +63,7 @@ impl Assembler {
             gtid: None,
             xid: None,
             timestamp: 0,
+            committed_micros: 0,
             server_id: 0,
             thread_id: None,
             server: stream.format().server,
@@ -112,6 +113,16 @@ impl Assembler {
     /// Every transaction that ends here or earlier has been shown.
     pub fn position(&self) -> &FilePosition {
         self.stream.position()
+    }
+
+    /// [`Self::position`], if that is known and lies between two transactions.
+    pub fn boundary(&self) -> Option<&FilePosition> {
+        Some(self.position()).filter(|at| self.phase == Phase::Between && !at.file.is_empty())
+    }
+
+    /// What undecided transactions pin.
+    pub fn memory_bytes(&self) -> usize {
+        self.open.events.memory_bytes() + self.prepared_bytes
     }
 
     /// Says that no more events follow in this file.
@@ -179,10 +190,11 @@ impl Assembler {
                 if self.phase != Phase::Between {
                     return Err(self.out_of_place(event, "the transaction before it has not ended"));
                 }
-                let GtidEvent { gtid, begins, has_no_effect } =
+                let GtidEvent { gtid, begins, has_no_effect, committed_micros } =
                     GtidEvent::parse(event).map_err(|cause| self.unreadable(event, cause))?;
                 self.announce(event);
                 self.open.gtid = gtid;
+                self.open.committed_micros = committed_micros.unwrap_or(self.open.committed_micros);
                 self.phase = if begins { Phase::Begun } else { Phase::Announced { has_no_effect } };
                 Ok(false)
             }
@@ -261,6 +273,7 @@ impl Assembler {
         }
         let Header { timestamp, server_id, .. } = event.header;
         (open.start.offset, open.timestamp, open.server_id) = (event.offset, timestamp, server_id);
+        open.committed_micros = u64::from(timestamp) * 1_000_000 + 500_000;
         let Format { server, created, .. } = self.stream.format();
         (open.server, open.file_created) = (server, created);
         self.phase = Phase::Announced { has_no_effect: false };

@@ -33,6 +33,8 @@ pub struct Transaction {
     pub xid: Option<u64>,
     /// Of the first event, in seconds.
     pub timestamp: u32,
+    /// Since the epoch. Where the binlog has only seconds, the middle of that second.
+    pub committed_micros: u64,
     pub server_id: u32,
     pub thread_id: Option<u32>,
     /// The server that wrote the file.

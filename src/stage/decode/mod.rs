@@ -63,6 +63,10 @@ impl Decoder {
         Self { assembler, tables, outbox: Outbox::new(checkpoint), weaver, settings }
     }
 
+    pub fn assembler(&self) -> &Assembler {
+        &self.assembler
+    }
+
     /// Offers are looked at after each run of events, so the copier must nudge an idle source.
     pub fn connect_copier(&mut self, line: Line) {
         self.weaver.line = Some(line);

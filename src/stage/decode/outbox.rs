@@ -8,6 +8,7 @@ use crate::schema::Edit;
 use crate::stage::batch::{CopyInfo, Item, RowBatch, RowSpan, TransactionInfo};
 use crate::stage::{Emit, Halted};
 use crate::transaction::{Step, Transaction};
+use crate::vitals::Passage;
 
 /// A batch is cut inside a transaction once it has this much. It is a little more than one read can bring, so that
 /// only large transactions are ever cut.
@@ -22,6 +23,7 @@ pub(super) struct Outbox {
     has_news: bool,
     items: Vec<Item>,
     size_bytes: usize,
+    passage: Passage,
     /// Where the items of the transaction being read start, once it has any.
     open_items: Option<usize>,
     /// The edits of each statement of that transaction. They hold from its end.
@@ -41,6 +43,7 @@ impl Outbox {
             has_news: false,
             items: Vec::new(),
             size_bytes: 0,
+            passage: Passage::default(),
             open_items: None,
             open_edits: Vec::new(),
         }
@@ -67,6 +70,10 @@ impl Outbox {
 
     pub fn note_news(&mut self) {
         self.has_news = true;
+    }
+
+    pub fn note_state_rows(&mut self, count: u32) {
+        self.passage.state_rows += u64::from(count);
     }
 
     pub fn note_heartbeat(&mut self, value: i64) {
@@ -114,6 +121,8 @@ impl Outbox {
         self.checkpoint.boundary.pass(step);
         self.has_moved = true;
         let Step::Transaction(transaction) = step else { return };
+        self.passage.transactions += 1;
+        self.passage.note_commit(transaction.committed_micros);
         if self.open_items.take().is_some() || !self.open_edits.is_empty() {
             self.note_consequence(transaction.gtid.as_ref());
         }
@@ -145,11 +154,22 @@ impl Outbox {
     }
 
     fn open(&mut self, transaction: &Transaction, first_xoffset: Option<u64>) {
-        let Transaction { gtid, xid, server_id, thread_id, .. } = *transaction;
+        let Transaction { gtid, xid, server_id, thread_id, committed_micros, .. } = *transaction;
+        self.passage.note_commit(committed_micros);
         let (start, events_file) = (transaction.start.clone(), transaction.events_file.clone());
         self.open_items = Some(self.items.len());
         self.size_bytes += size_of::<Item>();
-        let info = TransactionInfo { start, events_file, gtid, xid, server_id, thread_id, first_xoffset, copy: None };
+        let info = TransactionInfo {
+            start,
+            events_file,
+            gtid,
+            xid,
+            server_id,
+            thread_id,
+            committed_micros,
+            first_xoffset,
+            copy: None,
+        };
         self.items.push(Item::Transaction(info));
     }
 
@@ -178,7 +198,7 @@ impl Outbox {
         let next_items = Vec::with_capacity(self.items.len());
         let (items, size_bytes) =
             (std::mem::replace(&mut self.items, next_items), std::mem::take(&mut self.size_bytes));
-        RowBatch { items, is_cut, progress, size_bytes }
+        RowBatch { items, is_cut, progress, size_bytes, passage: std::mem::take(&mut self.passage) }
     }
 }
 

@@ -142,9 +142,12 @@ impl<'a> Pass<'a> {
             None => return Err(self.refuse(event, "these rows have no table map")),
         };
         // Rows that nobody wants must not stop the stream, even where they cannot be counted.
-        self.next_row += u64::from(count(layout).unwrap_or(1));
+        let count = count(layout).unwrap_or(1);
+        self.next_row += u64::from(count);
         if is_news {
             self.outbox.note_news();
+        } else {
+            self.outbox.note_state_rows(count);
         }
         Ok(())
     }
