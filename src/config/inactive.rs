@@ -65,4 +65,5 @@ pub(super) const INACTIVE: &[Inactive] = &[
         "kafka_partition_by kafka_partition_columns kafka_partition_by_fallback",
         "the names now begin with producer_partition",
     ),
+    Inactive::new(Warning, "redis_pub_channel redis_list_key redis_stream_key", "redis_key has replaced them"),
 ];

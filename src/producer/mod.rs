@@ -3,6 +3,7 @@
 #[cfg(feature = "aws")]
 pub mod aws;
 mod batch;
+pub mod brokers;
 mod cancel;
 pub mod courier;
 pub mod exec;
@@ -11,11 +12,9 @@ pub mod google;
 pub mod http;
 mod kafka;
 mod lines;
-pub mod nats;
+pub mod places;
 mod promise;
-pub mod rabbitmq;
 mod receipt;
-pub mod redis;
 mod settings;
 
 pub use batch::{Message, MessageBatch, Placement, Route};

@@ -1,6 +1,6 @@
 //! Gets letters to the destination: packs calls, tries again, and deals with what cannot be delivered.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use crate::producer::{Order, ProducerError};
 
 /// A throttled stream puts off some letters of most calls.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+const WARNINGS_MAX: usize = 8;
 
 pub(super) struct Carrier<L> {
     pub link: L,
@@ -20,14 +21,15 @@ pub(super) struct Carrier<L> {
     order: Order,
     limits: Limits,
     drops_refused: bool,
-    last_warning: Cell<Option<Instant>>,
+    /// The recent causes of delay.
+    warnings: RefCell<Vec<(String, Instant)>>,
     undelivered: Cell<u64>,
 }
 
 impl<L: Link> Carrier<L> {
     pub fn new(link: L, name: String, order: Order, drops_refused: bool) -> Self {
-        let (last_warning, undelivered) = Default::default();
-        Self { limits: link.limits(), link, name, order, drops_refused, last_warning, undelivered }
+        let (warnings, undelivered) = Default::default();
+        Self { limits: link.limits(), link, name, order, drops_refused, warnings, undelivered }
     }
 
     /// Returns how many letters were dropped, or replaced by dead letters.
@@ -43,19 +45,22 @@ impl<L: Link> Carrier<L> {
     async fn deliver_lane(&self, mut lane: Vec<Letter<'_>>) -> Result<(), ProducerError> {
         let (mut start, mut count_max, mut pause) = (0, usize::MAX, None);
         while start < lane.len() {
-            let count = self.pack(&lane[start..], count_max);
-            let call = &lane[start..start + count];
-            let rejections = match self.call(call).await {
+            let mut count = self.pack(&lane[start..], count_max);
+            let rejections = match self.call(&lane[start..start + count]).await {
                 Ok(()) => Vec::new(),
                 Err(CallError::Failed(error)) => return Err(error),
                 Err(CallError::Each(rejections)) => rejections,
+                Err(CallError::At(index, rejection)) => {
+                    count = count.min(index + 1);
+                    vec![(index, rejection)]
+                }
                 Err(CallError::Whole(Rejection::TooLarge(_) | Rejection::Refused(_))) if count > 1 => {
                     count_max = count / 2;
                     continue;
                 }
                 Err(CallError::Whole(rejection)) => (0..count).map(|index| (index, rejection.clone())).collect(),
             };
-            let (again, delay) = self.sort_out(call, rejections)?;
+            let (again, delay) = self.sort_out(&lane[start..start + count], rejections)?;
             start += count - again.len();
             lane[start..start + again.len()].copy_from_slice(&again);
             count_max = count_max.saturating_add(count_max.div_ceil(2));
@@ -147,8 +152,10 @@ impl<L: Link> Carrier<L> {
     }
 
     fn warn_of_delay(&self, cause: &str) {
-        if self.last_warning.get().is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-            self.last_warning.set(Some(Instant::now()));
+        let mut warnings = self.warnings.borrow_mut();
+        warnings.retain(|(_, at)| at.elapsed() < WARNING_INTERVAL);
+        if warnings.len() < WARNINGS_MAX && warnings.iter().all(|(known, _)| known != cause) {
+            warnings.push((cause.into(), Instant::now()));
             warn!("{} puts messages off: {cause}; retrying", self.name);
         }
     }

@@ -15,7 +15,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use letter::Letter;
-pub use service::{CallError, CallOrder, Limits, Link, Pauses, Rejection, Service};
+pub use service::{CallError, CallOrder, Limits, Link, Pauses, Rejection, Service, causes};
 use tokio::sync::{mpsc, oneshot};
 
 use self::carrier::Carrier;

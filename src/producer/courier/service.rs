@@ -101,6 +101,8 @@ pub enum CallError {
     Whole(Rejection),
     /// The letters at these rising indexes were not taken. The others were.
     Each(Vec<(usize, Rejection)>),
+    /// The letters before this index were taken, and those behind it are still to be sent.
+    At(usize, Rejection),
 }
 
 impl From<ProducerError> for CallError {
@@ -118,4 +120,12 @@ pub enum Rejection {
     TooLarge(String),
     /// It can never be taken. The text names the cause and the way out.
     Refused(String),
+}
+
+/// An error with all its sources, since clients tend to say only "dispatch failure" at the top.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    let mut texts: Vec<_> = chain.map(ToString::to_string).collect();
+    texts.dedup_by(|inner, outer| outer.contains(inner.as_str()));
+    texts.join(": ")
 }

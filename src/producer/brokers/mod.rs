@@ -1,0 +1,1 @@
+//! RabbitMQ, Redis and NATS.
