@@ -46,6 +46,7 @@ pub fn run_settings_for(choice: Choice, options: &Options) -> Result<RunSettings
         decode: Arc::new(decode),
         pipeline: pipeline::Settings { budget, threads, script, encode, vitals: Arc::default() },
         producer,
+        ack_timeout: Some(options.get(&PRODUCER_ACK_TIMEOUT)?).filter(|limit| !limit.is_zero()),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::silence::Silence;
 use super::supervise::supervise;
 use super::{DaemonError, RunSettings};
 use crate::binlog::Position;
@@ -27,6 +28,7 @@ pub fn read_files(paths: Vec<PathBuf>, settings: &RunSettings, stop: &Interrupt)
         may_send: Box::new(|| true),
     };
     settings.pipeline.vitals.flow.begin_run(None);
-    let (_, outcome) = supervise(Run::start(&settings.pipeline, parts), &halt, stop, drop);
+    let (_, outcome) =
+        supervise(Run::start(&settings.pipeline, parts), &halt, stop, &mut Silence::new(settings.ack_timeout), drop);
     outcome.or_else(DaemonError::unless_quiet)
 }

@@ -4,10 +4,12 @@ mod backoff;
 mod copying;
 mod files;
 mod preflight;
+mod silence;
 mod stream;
 mod supervise;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use files::read_files;
 pub use stream::stream;
@@ -27,6 +29,7 @@ pub struct RunSettings {
     pub decode: Arc<decode::Settings>,
     pub pipeline: pipeline::Settings,
     pub producer: producer::Settings,
+    pub ack_timeout: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -39,7 +42,7 @@ pub struct StreamSettings {
     pub bootstrap: crate::bootstrap::Settings,
     pub bootstrap_on_start: bool,
     pub replica_server_id: u32,
-    pub heartbeat_interval: Option<std::time::Duration>,
+    pub heartbeat_interval: Option<Duration>,
     /// How many times to try again in one outage. `None` for no limit.
     pub retries_max: Option<u32>,
 }
@@ -68,6 +71,11 @@ pub enum DaemonError {
     RetriesUsedUp { retries: u32, cause: Box<DaemonError> },
     #[error("the destination did not acknowledge all messages in time. The next start sends them again")]
     Unacknowledged,
+    #[error(
+        "the destination has acknowledged nothing for {limit:?} (producer_ack_timeout){cause}. The next start sends \
+         the messages again"
+    )]
+    Silent { limit: Duration, cause: String },
     #[error("cannot store the last checkpoint, so the next start repeats some messages: {0}")]
     Unstored(StateError),
     #[error(transparent)]
@@ -101,6 +109,7 @@ impl DaemonError {
             | Self::BinlogUnavailable { .. }
             | Self::RetriesUsedUp { .. }
             | Self::Unacknowledged
+            | Self::Silent { .. }
             | Self::Unstored(_)
             | Self::System(_) => Recovery::Stop,
         }

@@ -18,11 +18,15 @@ impl Silence {
         Self { limit, since: None, answers: 0 }
     }
 
-    pub fn watch(&mut self, Pulse { answers, is_waiting }: Pulse) -> Result<(), DaemonError> {
+    pub fn note(&mut self, Pulse { answers, is_waiting }: Pulse) {
         if std::mem::replace(&mut self.answers, answers) != answers || !is_waiting {
             self.since = None;
         }
-        if is_waiting { self.check("") } else { Ok(()) }
+    }
+
+    pub fn watch(&mut self, pulse: Pulse) -> Result<(), DaemonError> {
+        self.note(pulse);
+        if pulse.is_waiting { self.check("") } else { Ok(()) }
     }
 
     /// Gives back the error that ended a run, unless the destination has now failed for too long.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::{debug, info, warn};
 
 use super::backoff::Backoff;
+use super::silence::Silence;
 use super::supervise::supervise;
 use super::{DaemonError, RunSettings, StreamSettings, copying, preflight};
 use crate::binlog::{FilePosition, Position, XaId};
@@ -100,21 +101,23 @@ impl<'a> Stream<'a> {
     }
 
     fn run_until_stopped(&mut self) -> Result<(), DaemonError> {
+        let mut silence = Silence::new(self.run.ack_timeout);
         while !self.stop.is_raised() {
-            self.run_once().or_else(|error| self.backoff.rest_after(error, self.stop))?;
+            let outcome = self.run_once(&mut silence);
+            silence.weigh(outcome).or_else(|error| self.backoff.rest_after(error, self.stop))?;
         }
         Ok(())
     }
 
     /// `Ok` means that another run may follow at once.
-    fn run_once(&mut self) -> Result<(), DaemonError> {
+    fn run_once(&mut self, silence: &mut Silence) -> Result<(), DaemonError> {
         let (halt, stop) = (self.stop.child()?, self.stop);
         let (parts, vitals) = (self.open_parts(&halt)?, &self.run.pipeline.vitals);
         vitals.filter.halts(&halt);
         vitals.flow.begin_run(self.standing.checkpoint.boundary.position.file.as_ref());
         let run = Run::start(&self.run.pipeline, parts);
         let (started, mut store_failure) = (Instant::now(), None);
-        let (progress, outcome) = supervise(run, &halt, stop, |progress| {
+        let (progress, outcome) = supervise(run, &halt, stop, silence, |progress| {
             self.advance(progress);
             if store_failure.is_none() {
                 store_failure = self.store_if_due().inspect_err(|_| halt.raise()).err();

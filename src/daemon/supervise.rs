@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::DaemonError;
+use super::silence::Silence;
 use crate::checkpoint::Progress;
 use crate::interrupt::Interrupt;
 use crate::pipeline::Run;
@@ -22,24 +23,28 @@ pub(super) fn supervise(
     mut run: Run,
     halt: &Interrupt,
     stop: &Interrupt,
+    silence: &mut Silence,
     mut tick: impl FnMut(Option<Progress>),
 ) -> (Option<Progress>, Result<(), DaemonError>) {
-    while !halt.wait(TICK) {
+    while !halt.wait(TICK) && silence.watch(run.pulse()).is_ok() {
         tick(run.take_progress());
     }
     // A run that ends for any other reason than a stop waits for its acknowledgements however long they take, so that
     // the next one repeats nothing.
     let (mut last_tick, mut stopped) = (Instant::now(), None);
+    halt.raise();
     while !run.wait(DRAIN_STEP) {
-        if stop.is_raised() && stopped.get_or_insert_with(Instant::now).elapsed() >= STOP_PATIENCE {
+        let is_overdue = stop.is_raised() && stopped.get_or_insert_with(Instant::now).elapsed() >= STOP_PATIENCE;
+        if let Some(error) = silence.watch(run.pulse()).err().or(is_overdue.then_some(DaemonError::Unacknowledged)) {
             run.abandon();
             run.wait(ABANDON_PATIENCE);
-            return (run.take_progress(), Err(DaemonError::Unacknowledged));
+            return (run.take_progress(), Err(error));
         }
         if last_tick.elapsed() >= TICK {
             tick(run.take_progress());
             last_tick = Instant::now();
         }
     }
+    silence.note(run.pulse());
     (run.take_progress(), run.fault().map_or(Ok(()), |fault| Err(fault.into())))
 }

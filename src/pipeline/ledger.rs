@@ -26,12 +26,21 @@ struct Book {
     acknowledged: Option<Progress>,
     failure: Option<ProducerError>,
     is_awaited: bool,
+    answers: u64,
 }
 
 struct Entry {
     bytes: usize,
     progress: Option<Progress>,
     acknowledgement: Option<Acknowledgement>,
+}
+
+/// Whether the destination still answers.
+#[derive(Clone, Copy, Debug)]
+pub struct Pulse {
+    /// How many batches with messages it has acknowledged in this run.
+    pub answers: u64,
+    pub is_waiting: bool,
 }
 
 impl Fill for Ledger {
@@ -42,8 +51,15 @@ impl Fill for Ledger {
 
 impl Ledger {
     pub fn new(unacknowledged_bytes_max: usize, vitals: Arc<Vitals>) -> Self {
-        let book =
-            Book { head: 0, entries: VecDeque::new(), bytes: 0, acknowledged: None, failure: None, is_awaited: false };
+        let book = Book {
+            head: 0,
+            entries: VecDeque::new(),
+            bytes: 0,
+            acknowledged: None,
+            failure: None,
+            is_awaited: false,
+            answers: 0,
+        };
         Self { unacknowledged_bytes_max, book: Mutex::new(book), settled: Condvar::new(), vitals }
     }
 
@@ -63,6 +79,7 @@ impl Ledger {
     pub fn acknowledge(&self, number: u64, latency: Option<Duration>, skipped_messages: u64) {
         let mut book = self.book.lock().unwrap();
         let index = number.checked_sub(book.head).expect("a batch is acknowledged once") as usize;
+        book.answers += u64::from(latency.is_some());
         let entry = &mut book.entries[index];
         entry.acknowledgement =
             Some(Acknowledgement { latency, skipped_messages, ends_batch: entry.progress.is_some() });
@@ -102,6 +119,11 @@ impl Ledger {
     /// What has been acknowledged since the last call.
     pub fn take_progress(&self) -> Option<Progress> {
         self.book.lock().unwrap().acknowledged.take()
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        let book = self.book.lock().unwrap();
+        Pulse { answers: book.answers, is_waiting: !book.entries.is_empty() }
     }
 
     fn wait_while(&self, is_blocked: impl Fn(&Book) -> bool) -> MutexGuard<'_, Book> {

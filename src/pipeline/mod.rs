@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use budget::Budget;
-pub use ledger::Ledger;
+pub use ledger::{Ledger, Pulse};
 pub use threads::Settings as ThreadSettings;
 
 use self::delivery::Delivery;
@@ -109,6 +109,10 @@ impl Run {
     /// What has been acknowledged since the last call.
     pub fn take_progress(&self) -> Option<Progress> {
         self.ledger.take_progress()
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        self.ledger.pulse()
     }
 
     /// True once every thread has ended, which is after the last acknowledgement.

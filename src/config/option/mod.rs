@@ -262,7 +262,8 @@ declare! {
         PRODUCER_PARTITION_BY_FALLBACK: Option<String> = "producer_partition_by_fallback", shown_as("MODE");
         /// The topic that gets a row's key when its message is too large. Without it, such a row stops the daemon.
         DEAD_LETTER_TOPIC: Option<String> = "dead_letter_topic", shown_as("TEMPLATE");
-        /// Stop if the destination has not acknowledged a message after this long. With 0 there is no limit.
+        /// Stop if the destination is out of reach, or owes an acknowledgement and gives none, for this long.
+        /// With 0 there is no limit.
         PRODUCER_ACK_TIMEOUT: Duration = "producer_ack_timeout", default("0");
         /// Drop and log a message that the destination can never take, instead of stopping. That loses rows.
         IGNORE_PRODUCER_ERROR: bool = "ignore_producer_error", default("false");
