@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::{error, warn};
 
-use super::lanes::{lanes, stretches};
-use super::{CallError, CallOrder, Letter, Limits, Link, Pauses, Rejection};
+use super::lanes::{chain, lanes, stretches};
+use super::{CallError, CallOrder, Letter, Limits, Link, Rejection};
 use crate::producer::{Order, ProducerError};
 
 /// A throttled stream puts off some letters of most calls.
@@ -64,7 +64,7 @@ impl<L: Link> Carrier<L> {
             start += count - again.len();
             lane[start..start + again.len()].copy_from_slice(&again);
             count_max = count_max.saturating_add(count_max.div_ceil(2));
-            pause = delay.is_some().then(|| next_pause(pause.filter(|_| again.len() == count), self.limits.pauses));
+            pause = delay.is_some().then(|| self.limits.pauses.after(pause.filter(|_| again.len() == count)));
             if let Some((cause, pause)) = delay.zip(pause) {
                 self.warn_of_delay(&cause);
                 tokio::time::sleep(pause).await;
@@ -74,17 +74,16 @@ impl<L: Link> Carrier<L> {
     }
 
     /// How many of `letters` the next call takes: at least one.
-    fn pack(&self, letters: &[Letter<'_>], count_max: usize) -> usize {
+    fn pack<'a>(&self, letters: &[Letter<'a>], count_max: usize) -> usize {
         let Limits { message_bytes_max, call_bytes_max, call_messages_max, call_order, .. } = self.limits;
-        let takes_a_row_once = call_order == CallOrder::Lost && self.order != Order::None;
-        let (mut bytes, mut rows) = (0, HashSet::new());
-        let fits = |letter: &&Letter<'_>| {
+        let (mut bytes, mut chains) = (0, HashSet::new());
+        let fits = |letter: &&Letter<'a>| {
             let size = self.link.size_bytes(letter);
             bytes += size;
             size <= message_bytes_max
                 && bytes <= call_bytes_max
                 && (self.order == Order::Total || letter.topic == letters[0].topic)
-                && (!takes_a_row_once || letter.row.is_some_and(|row| rows.insert(row)))
+                && (call_order != CallOrder::Lost || chain(letter, self.order).is_none_or(|chain| chains.insert(chain)))
         };
         letters.iter().take(count_max.min(call_messages_max)).take_while(fits).count().max(1)
     }
@@ -159,9 +158,4 @@ impl<L: Link> Carrier<L> {
             warn!("{} puts messages off: {cause}; retrying", self.name);
         }
     }
-}
-
-fn next_pause(last: Option<Duration>, Pauses { first, factor, longest }: Pauses) -> Duration {
-    let grown = |last: Duration| Duration::try_from_secs_f64(last.as_secs_f64() * factor).unwrap_or(longest);
-    last.map_or(first, grown).min(longest)
 }

@@ -1,7 +1,9 @@
 //! Splits letters into lanes that may travel side by side without breaking the promised order.
 
-use foldhash::fast::FixedState;
 use std::collections::HashMap;
+use std::num::NonZeroU32;
+
+use foldhash::fast::FixedState;
 
 use super::{CallOrder, Letter, Limits};
 use crate::producer::Order;
@@ -32,17 +34,34 @@ pub(super) fn lanes<'a>(stretch: &[Letter<'a>], order: Order, limits: &Limits) -
         lanes.resize_with(lanes.len().max(place + 1), Vec::new);
         lanes[place].push(*letter);
     }
-    if order == Order::Row {
-        lanes.iter_mut().for_each(sort_into_waves);
+    if limits.call_order == CallOrder::Lost {
+        lanes.iter_mut().for_each(|lane| sort_into_waves(lane, order));
     }
     lanes
 }
 
-/// Every row's first letter, then every row's second, so that a busy row does not cut each call short.
-fn sort_into_waves(lane: &mut Vec<Letter<'_>>) {
+/// What the letters of one lane share if they must keep their order.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Chain<'a> {
+    Lane,
+    Key(&'a [u8]),
+    Row(Option<NonZeroU32>),
+}
+
+pub(super) fn chain<'a>(letter: &Letter<'a>, order: Order) -> Option<Chain<'a>> {
+    match order {
+        Order::Total | Order::Topic => Some(Chain::Lane),
+        Order::Key => Some(Chain::Key(letter.key)),
+        Order::Row => Some(Chain::Row(letter.row)),
+        Order::None => None,
+    }
+}
+
+/// Every chain's first letter, then every chain's second, so that a busy row does not cut each call short.
+fn sort_into_waves<'a>(lane: &mut Vec<Letter<'a>>, order: Order) {
     let mut counts = HashMap::with_hasher(FixedState::default());
     let mut wave_of =
-        |letter: &Letter<'_>| *counts.entry(letter.row).and_modify(|count| *count += 1).or_insert(0_usize);
+        |letter: &Letter<'a>| *counts.entry(chain(letter, order)).and_modify(|count| *count += 1).or_insert(0_usize);
     let mut waves: Vec<_> = lane.iter().map(|letter| (wave_of(letter), *letter)).collect();
     waves.sort_by_key(|&(wave, _)| wave);
     *lane = waves.into_iter().map(|(_, letter)| letter).collect();

@@ -81,7 +81,7 @@ pub enum CallOrder {
     Kept,
     /// The same, but all letters of a call must have one key.
     KeptForOneKey,
-    /// Each letter fares on its own, so a call gets at most one letter of a row.
+    /// Each letter fares on its own, so a call gets no two that must keep their order.
     Lost,
 }
 
@@ -91,6 +91,14 @@ pub struct Pauses {
     pub first: Duration,
     pub factor: f64,
     pub longest: Duration,
+}
+
+impl Pauses {
+    pub fn after(self, last: Option<Duration>) -> Duration {
+        let grown =
+            |last: Duration| Duration::try_from_secs_f64(last.as_secs_f64() * self.factor).unwrap_or(self.longest);
+        last.map_or(self.first, grown).min(self.longest)
+    }
 }
 
 #[derive(Debug)]

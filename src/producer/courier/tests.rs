@@ -126,7 +126,7 @@ fn each_letter_arrives_once_and_in_the_promised_order() {
         (Order::Topic, CallOrder::Kept, |a, b| a.topic == b.topic),
         (Order::Key, CallOrder::Kept, |a, b| (a.topic, a.key) == (b.topic, b.key)),
         (Order::Key, CallOrder::KeptForOneKey, |a, b| (a.topic, a.key) == (b.topic, b.key)),
-        (Order::Key, CallOrder::Lost, of_one_row),
+        (Order::Key, CallOrder::Lost, |a, b| (a.topic, a.key) == (b.topic, b.key)),
         (Order::Row, CallOrder::Lost, of_one_row),
         (Order::None, CallOrder::Lost, |_, _| false),
     ];
