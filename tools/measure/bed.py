@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from rig import mysql
 from rig.daemon import Daemon
@@ -14,6 +15,8 @@ from . import drain
 # The server's default, since it sets what sending an event costs. The rest only makes loading faster.
 SERVER_OPTIONS = ["--performance-schema=ON", "--innodb-redo-log-capacity=1G", "--innodb-buffer-pool-size=1G"]
 END_MARK = "the end of the load"
+# Every program that writes to Kafka gets these, and `acks=all`.
+KAFKA_SETTINGS = ["linger.ms=20", "batch.size=524288"]
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,31 @@ class Plan:
     flags: list[str]
     scale: float
     runs: int
+    peer_runs: int
+    destinations: list[str]
+    extras: list[str]
+    maxwell: Path | None
+
+
+class Reader(Protocol):
+    """A program that turns the binlog into messages."""
+
+    name: str
+
+    def take_position(self) -> None:
+        """Makes a first start, and saves the state that it stores."""
+
+    def rewind(self) -> None:
+        """Puts the saved state back."""
+
+    def launch(self, *flags: str, stdout: int = ...) -> Daemon: ...
+
+    def launch_to_kafka(self, address: str, topic: str, *flags: str) -> Daemon: ...
 
 
 class Bed:
+    name = "Heaviside"
+
     def __init__(self, plan: Plan, server: mysql.MySQL) -> None:
         self.plan, self.server = plan, server
 
@@ -36,20 +61,30 @@ class Bed:
     def launch(self, *flags: str, stdout: int = subprocess.DEVNULL) -> Daemon:
         return Daemon(self.command(*flags), self.server.folder, stdout)
 
+    def launch_to_kafka(self, address: str, topic: str, *flags: str) -> Daemon:
+        client = [f"--kafka.{setting}" for setting in (f"bootstrap.servers={address}", "acks=all", *KAFKA_SETTINGS)]
+        destination = ["--producer=kafka", f"--kafka_topic={topic}", "--producer_partition_by=primary_key"]
+        return self.launch(*destination, *client, *flags)
+
     def take_position(self) -> None:
-        """Makes a first start, and saves the state that it stores."""
         self.drop_state()
+        self.make_first_start()
+        self._copy_database("maxwell", f"saved_by_{self.name}")
+
+    def make_first_start(self) -> None:
         with self.launch() as daemon:
             daemon.wait_ready()
             daemon.stop()
-        self._copy_database("maxwell", "saved")
 
     def drop_state(self) -> None:
         self.server.sql("SET sql_log_bin = 0; DROP DATABASE IF EXISTS maxwell")
 
     def rewind(self) -> None:
-        """Puts the saved state back."""
-        self._copy_database("saved", "maxwell")
+        self._copy_database(f"saved_by_{self.name}", "maxwell")
+
+    def binlog_end(self) -> tuple[str, int]:
+        file, offset, *_ = self.server.sql("SHOW BINARY LOG STATUS")[0]
+        return file, int(offset)
 
     def mark_end(self) -> None:
         """Commits one more row, by which a reader knows that it has all."""
@@ -58,7 +93,7 @@ class Bed:
     def _copy_database(self, source: str, target: str) -> None:
         script = f"SET sql_log_bin = 0; DROP DATABASE IF EXISTS {target}; CREATE DATABASE {target}; USE {target};"
         for (table,) in self.server.sql(f"SHOW TABLES IN {source}"):
-            script += f"CREATE TABLE {table} LIKE {source}.{table}; INSERT INTO {table} SELECT * FROM {source}.{table};"
+            script += f"CREATE TABLE `{table}` LIKE {source}.{table}; INSERT `{table}` SELECT * FROM {source}.{table};"
         self.server.sql(script)
 
 

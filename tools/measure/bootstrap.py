@@ -4,14 +4,14 @@ import os
 import re
 import subprocess
 import time
-from statistics import median, quantiles
+from statistics import median
 
 from rig.daemon import Daemon, Usage
 from rig.shell import say
 
 from . import loads
 from .bed import Bed, Plan, new_bed
-from .report import USAGE_HEADINGS, print_table, seconds_cell, usage_cells
+from .report import USAGE_HEADINGS, median_and_p99, print_table, seconds_cell, usage_cells
 from .sinks import BUFFER, reads
 
 REQUEST = "INSERT INTO maxwell.bootstrap (database_name, table_name) VALUES ('sbtest', 'sbtest1')"
@@ -98,7 +98,7 @@ def beside_the_client(plan: Plan) -> None:
         print_table(f"A table of {rows:,} rows, to a pipe", ["Reader", "Seconds", "Ratio", *USAGE_HEADINGS], table)
 
         table = [
-            [when, str(len(samples)), f"{median(samples):.2f}", f"{quantiles(samples, n=100)[-1]:.2f}"]
+            [when, str(len(samples)), *(f"{figure:.2f}" for figure in median_and_p99(samples))]
             for when, samples in delays(bed).items()
         ]
         print_table("The delay of live rows", ["When", "Rows", "Median ms", "p99 ms"], table)

@@ -4,63 +4,93 @@ import os
 import shlex
 import signal
 from contextlib import ExitStack
-from functools import partial
 from statistics import median
 
-from rig.kafka import Kafka
 from rig.shell import Failure, say
 
-from . import loads, sinks
-from .bed import Bed, Plan, new_bed
+from . import loads, monitoring, sinks
+from .bed import Bed, Plan, Reader, new_bed
+from .chart import Groups
 from .drain import drain
+from .oracle import Oracle
+from .peers import peers_of
+from .race import BARE_LOOP, Entry, Race
 from .report import USAGE_HEADINGS, print_table, seconds_cell, usage_cells
 
 DESTINATIONS = ["null", "pipe", "kafka"]
+EXTRAS = ["debezium", "librdkafka", "tls", "exactly_once", "monitoring"]
 
 
 def fill(bed: Bed, load: loads.Load) -> tuple[int, tuple[str, int]]:
     """Returns the number of rows, and the file and offset at which they begin."""
     load.prepare(bed.server, bed.plan.scale)
-    bed.take_position()
-    file, offset, *_ = bed.server.sql("SHOW BINARY LOG STATUS")[0]
+    return write(bed, load, [])
+
+
+def write(bed: Bed, load: loads.Load, peers: list[Reader]) -> tuple[int, tuple[str, int]]:
+    # The peers come last, so that they need not parse the statements that make our state tables.
+    for reader in [bed, *peers]:
+        reader.take_position()
+    start = bed.binlog_end()
     rows = load.write(bed.server, bed.plan.scale)
     bed.mark_end()
     # Otherwise the server and the kernel would write the load out during the runs.
     tables = ", ".join(f"sbtest.{table}" for (table,) in bed.server.sql("SHOW TABLES IN sbtest"))
     bed.server.sql(f"FLUSH TABLES {tables} FOR EXPORT")
     os.sync()
-    return rows, (file, int(offset))
+    return rows, start
 
 
-def beside_the_drain(plan: Plan, name: str, destinations: list[str], keep: bool) -> None:
+def beside_the_others(plan: Plan, name: str, keep: bool) -> Groups:
+    """Returns the rates, for the chart."""
+    load = loads.CATCH_UP[name]
     with new_bed(plan) as bed, ExitStack() as stack:
         say(f"Loading {name}")
-        rows, start = fill(bed, loads.CATCH_UP[name])
-        size = sinks.check_rows(bed, rows)
-        readers = {"null": partial(sinks.to_null, bed, size), "pipe": partial(sinks.to_pipe, bed, size)}
-        if "kafka" in destinations:
-            readers["kafka"] = partial(sinks.to_kafka, bed, rows, stack.enter_context(Kafka()))
-            readers["kafka"]()  # Warms the broker's compiler up.
+        load.prepare(bed.server, plan.scale)
+        oracle, peers = Oracle(bed.server, load), peers_of(bed)
+        rows, start = write(bed, load, peers)
+        say("Checking the rows")
+        race = Race(bed, oracle, rows, stack)
+        entries = race.entries(peers)
 
-        drains: list[float] = []
-        runs: dict[str, list[sinks.Run]] = {destination: [] for destination in destinations}
-        for _ in range(plan.runs):  # In turn, so that a slow spell of the machine hits all alike.
+        drains = []
+        for turn in range(plan.runs):
             seconds, binlog_bytes = drain(bed.server, *start)
             if binlog_bytes < rows:
                 raise Failure(f"the drain got only {binlog_bytes} bytes")
             drains.append(seconds)
-            for destination in destinations:
-                runs[destination].append(readers[destination]())
+            for entry in [entry for entry in entries if turn < entry.turns]:
+                entry.runs.append(entry.run())
+                say(f"  {turn + 1}: {entry}, {entry.runs[-1].seconds:.3f} s")
 
-        table = [["the drain", seconds_cell(drains), "1.00", f"{rows / median(drains):,.0f}"]]
-        for destination, its_runs in runs.items():
-            times = [run.last_row_at - run.first_row_at for run in its_runs]
-            speed = [seconds_cell(times), f"{median(times) / median(drains):.2f}", f"{rows / median(times):,.0f}"]
-            table.append([f"to {destination}", *speed, *usage_cells([run.usage for run in its_runs])])
-        title = f"{name}: {rows:,} rows, {binlog_bytes / 1e6:,.0f} MB of binlog, {size / 1e6:,.0f} MB of JSON"
-        print_table(title, ["Reader", "Seconds", "Drains", "Rows/s", *USAGE_HEADINGS], table)
+        title = f"{name}: {rows:,} rows, {binlog_bytes / 1e6:,.0f} MB of binlog, {race.ours.size / 1e6:,.0f} MB of JSON"
+        print_results(title, rows, drains, entries)
+        stack.close()
+        if "monitoring" in plan.extras:
+            monitoring.cost(bed, name, race.ours.size)
         if keep:
             hold(bed, rows)
+
+    groups: Groups = {}
+    for entry in entries:
+        if entry.destination != "/dev/null":
+            groups.setdefault(f"{name}, to {entry.destination}", {})[entry.reader] = rows / entry.seconds()
+    return groups
+
+
+def print_results(title: str, rows: int, drains: list[float], entries: list[Entry]) -> None:
+    table = [["the drain", "", seconds_cell(drains), "1.00", f"{rows / median(drains):,.0f}"]]
+    for entry in entries:
+        ours = next(first for first in entries if first.destination == entry.destination)
+        ratios = [f"{entry.seconds() / median(drains):.2f}", f"{rows / entry.seconds():,.0f}"]
+        ratios.append(f"{entry.seconds() / ours.seconds():.2f}")
+        # The loop's own figures would include making its messages.
+        usage = [] if entry.reader == BARE_LOOP else usage_cells([run.usage for run in entry.runs])
+        table.append(
+            [entry.reader, entry.destination, seconds_cell([run.seconds for run in entry.runs]), *ratios, *usage]
+        )
+    headings = ["Reader", "To", "Seconds", "Drains", "Rows/s", "Times Heaviside's time", *USAGE_HEADINGS]
+    print_table(title, headings, table)
 
 
 def one_transaction(plan: Plan, keep: bool) -> None:

@@ -8,10 +8,8 @@ from . import loads, sinks
 from .bed import Plan, new_bed
 from .catch_up import fill
 from .drain import drain
-from .report import print_table, seconds_cell
+from .report import CLOSE_RUNS_MIN, compared, print_table, seconds_cell
 
-# A difference of a few percent needs more runs than a rate does.
-FILTER_RUNS_MIN = 11
 KEEP_ALL = "--filter=exclude: *.*, include: sbtest./^sbtest/, include: sbtest.mark, exclude: sbtest./_old$/"
 KEEP_NONE = "--filter=exclude: *.*, include: sbtest.mark"
 SCRIPTS = {
@@ -20,14 +18,19 @@ SCRIPTS = {
 }
 
 
-def costs(plan: Plan, name: str) -> None:
+def costs(plan: Plan) -> None:
+    for name in ("bulk", "oltp"):
+        costs_on(plan, name)
+
+
+def costs_on(plan: Plan, name: str) -> None:
     with new_bed(plan) as bed:
         say(f"Loading {name}")
         rows, start = fill(bed, loads.CATCH_UP[name])
         size, mark_size = sinks.check_rows(bed, rows), sinks.check_rows(bed, 0, KEEP_NONE)
 
         plain, filtered, drains, excluded = [], [], [], []
-        for _ in range(max(plan.runs, FILTER_RUNS_MIN)):
+        for _ in range(max(plan.runs, CLOSE_RUNS_MIN)):
             plain.append(sinks.to_pipe(bed, size).usage.cpu_seconds)
             filtered.append(sinks.to_pipe(bed, size, KEEP_ALL).usage.cpu_seconds)
             drains.append(drain(bed.server, *start)[0])
@@ -47,7 +50,3 @@ def costs(plan: Plan, name: str) -> None:
             times = [run.last_row_at - run.ready_at for run in runs]
             table.append([label, seconds_cell(times), f"{rows / median(times):,.0f}"])
         print_table(f"{name}, with a script, to a pipe", ["The script", "Seconds", "Rows/s"], table)
-
-
-def compared(samples: list[float], base_name: str, base: list[float]) -> list[str]:
-    return [seconds_cell(samples), f"{base_name}: {seconds_cell(base)}", f"{median(samples) / median(base):.2f}"]

@@ -10,17 +10,24 @@ from rig.shell import output
 
 @dataclass(frozen=True)
 class Load:
-    """`prepare` runs before a reader takes its position. `write` fills the binlog and returns the rows changed."""
+    """`prepare` runs before a reader takes its position. `write` fills the binlog and returns the rows changed.
+
+    `columns` of `table` go into the checksum. The first is the key, and every reader spells their values alike.
+    """
 
     prepare: Callable[[MySQL, float], object]
     write: Callable[[MySQL, float], int]
+    table: str
+    columns: list[str]
 
 
 def sysbench(server: MySQL, *words: str) -> None:
     folder = install.debian("sysbench", packages=["sysbench"], bare=[], programs=["usr/bin/sysbench"])
     login = [f"--mysql-socket={server.folder}/socket", "--mysql-user=root", "--mysql-db=sbtest"]
     scripts = folder / "usr/share/sysbench"
-    output(folder / "bin/sysbench", "oltp_write_only.lua", *login, "--rand-seed=1", *words, cwd=scripts)
+    # Where the client library was unpacked too, it does not find its login plugins by itself.
+    program = ["env", *(f"MARIADB_PLUGIN_DIR={path}" for path in folder.glob("usr/lib/*/libmariadb3/plugin"))]
+    output(*program, folder / "bin/sysbench", "oltp_write_only.lua", *login, "--rand-seed=1", *words, cwd=scripts)
 
 
 def numbers(first: int, last: int) -> str:
@@ -89,9 +96,13 @@ def write_one_transaction(server: MySQL, scale: float) -> int:
     return rows
 
 
+SYSBENCH_CHECK = "sbtest1", ["id", "k", "c", "pad"]
+WIDE_CHECK = "orders", ["id", "customer_id", "quantity", "state", "email", "city"]
 CATCH_UP = {
-    "bulk": Load(lambda server, scale: None, write_bulk),
-    "oltp": Load(lambda server, scale: sysbench(server, oltp_table_size(scale), "prepare"), write_oltp),
-    "wide": Load(lambda server, scale: server.sql(WIDE_TABLE), write_wide),
+    "bulk": Load(lambda server, scale: None, write_bulk, *SYSBENCH_CHECK),
+    "oltp": Load(
+        lambda server, scale: sysbench(server, oltp_table_size(scale), "prepare"), write_oltp, *SYSBENCH_CHECK
+    ),
+    "wide": Load(lambda server, scale: server.sql(WIDE_TABLE), write_wide, *WIDE_CHECK),
 }
-ONE_TRANSACTION = Load(lambda server, scale: server.sql(NARROW_TABLE), write_one_transaction)
+ONE_TRANSACTION = Load(lambda server, scale: server.sql(NARROW_TABLE), write_one_transaction, "events", ["id", "c"])

@@ -1,4 +1,4 @@
-"""One timed run of the daemon to each destination.
+"""One timed run of a reader to each destination.
 
 Searching the output for line ends would cost as much as the drain does. So one run that is not timed counts rows and
 bytes, and a timed one must give as many bytes.
@@ -9,31 +9,38 @@ import select
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import IO
 
 from rig.daemon import Daemon, Usage
-from rig.kafka import Kafka
 
-from .bed import END_MARK, Bed
+from .bed import END_MARK, Bed, Reader
 from .offsets import Topic
 
 BUFFER = bytearray(1 << 20)
+# Of the end mark, in any reader's format.
+LINE_BYTES_MAX = 1000
 # More than the log and the queries of a start, and far less than any load's messages.
 START_UP_BYTES_MAX = 32 * 1024
-KAFKA_FLAGS = [
-    "--producer=kafka",
-    "--producer_partition_by=primary_key",
-    "--kafka.linger.ms=20",
-    "--kafka.batch.size=524288",
-]
+# A topic that has all its records and has not grown for this long has its last commit too.
+SETTLING_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Run:
-    ready_at: float
+    daemon: Daemon
     first_row_at: float
     last_row_at: float
     usage: Usage
+
+    @property
+    def ready_at(self) -> float:
+        return self.daemon.wait_ready()
+
+    @property
+    def seconds(self) -> float:
+        return self.last_row_at - self.first_row_at
 
 
 def reads(daemon: Daemon) -> Iterator[int]:
@@ -53,12 +60,14 @@ def reads(daemon: Daemon) -> Iterator[int]:
         yield count
 
 
-def read_to_mark(daemon: Daemon) -> tuple[int, int]:
+def read_to_mark(daemon: Daemon, copy: IO[bytes] | None = None) -> tuple[int, int]:
     """The lines and bytes up to the end mark's line, which they include."""
     lines, size, tail = 0, 0, b""
     for count in reads(daemon):
         lines, size = lines + BUFFER.count(b"\n", 0, count), size + count
-        tail = (tail + BUFFER[max(0, count - 500) : count])[-500:]
+        tail = (tail + BUFFER[max(0, count - LINE_BYTES_MAX) : count])[-LINE_BYTES_MAX:]
+        if copy:
+            copy.write(memoryview(BUFFER)[:count])
         if END_MARK.encode() in tail and tail.endswith(b"\n"):
             break
     return lines, size
@@ -75,15 +84,19 @@ def check_rows(bed: Bed, rows: int, *flags: str) -> int:
     return size
 
 
-def to_pipe(bed: Bed, size: int, *flags: str) -> Run:
-    bed.rewind()
-    with bed.launch(*flags, stdout=subprocess.PIPE) as daemon:
-        counts = reads(daemon)
-        total = next(counts)
-        first = time.perf_counter()
-        while total < size:
-            total += next(counts)
-        run = finish(daemon, first, time.perf_counter())
+def to_pipe(
+    reader: Reader, size: int, *flags: str, beside: Callable[[Daemon], AbstractContextManager[object]] = nullcontext
+) -> Run:
+    reader.rewind()
+    with reader.launch(*flags, stdout=subprocess.PIPE) as daemon:
+        with beside(daemon):
+            counts = reads(daemon)
+            total = next(counts)
+            first = time.perf_counter()
+            while total < size:
+                total += next(counts)
+            last = time.perf_counter()
+        run = finish(daemon, first, last)
         assert daemon.process.stdout
         if total != size or daemon.process.stdout.read():
             raise daemon.failure(f"gave more than the {size:,} bytes of its first run")
@@ -106,14 +119,18 @@ def to_null(bed: Bed, size: int) -> Run:
         return finish(daemon, first, last)
 
 
-def to_kafka(bed: Bed, rows: int, broker: Kafka) -> Run:
-    bed.rewind()
-    name, records = f"run{time.time_ns()}", rows + 1
-    topic = Topic(broker, name)
-    with bed.launch(*KAFKA_FLAGS, f"--kafka.bootstrap.servers={broker.address()}", f"--kafka_topic={name}") as daemon:
+def to_kafka(daemon: Daemon, topic: Topic, records: int, has_transactions: bool = False) -> Run:
+    """`daemon` has just been launched, and is stopped here."""
+    with daemon:
         first = time_when(daemon, lambda: topic.count() > 0, step=0.005)
-        run = finish(daemon, first, time_when(daemon, lambda: topic.count() >= records, step=0.02))
-        if topic.count() != records:
+        last = time_when(daemon, lambda: topic.count() >= records, step=0.02)
+        count = topic.count()
+        while has_transactions and time.perf_counter() < last + SETTLING_SECONDS:
+            time.sleep(0.02)
+            if topic.count() > count:
+                last, count = time.perf_counter(), topic.count()
+        run = finish(daemon, first, last)
+        if topic.count() != records and not has_transactions:
             raise daemon.failure(f"gave {topic.count():,} records, not {records:,}")
         return run
 
@@ -126,4 +143,4 @@ def time_when(daemon: Daemon, condition: Callable[[], bool], step: float) -> flo
 
 
 def finish(daemon: Daemon, first_row_at: float, last_row_at: float) -> Run:
-    return Run(daemon.wait_ready(), first_row_at, last_row_at, daemon.stop())
+    return Run(daemon, first_row_at, last_row_at, daemon.stop())

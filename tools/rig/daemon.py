@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from . import install
 from .shell import ROOT, Failure, output, show
@@ -17,10 +17,10 @@ from .shell import ROOT, Failure, output, show
 PATIENCE_SECONDS = 600
 
 
-def build(profile: str) -> Path:
+def build(profile: str, *options: str) -> Path:
     """`profile` is "debug" or "release"."""
     install.build_tools()
-    show("cargo", "build", "--locked", *(["--release"] if profile == "release" else []))
+    show("cargo", "build", "--locked", *(["--release"] if profile == "release" else []), *options)
     metadata = json.loads(output("cargo", "metadata", "--format-version=1", "--no-deps", cwd=ROOT))
     return Path(metadata["target_directory"], profile, "heaviside")
 
@@ -34,13 +34,17 @@ class Usage:
 class Daemon:
     """Runs for the length of a `with` block. Times are those of `time.perf_counter`."""
 
-    def __init__(self, command: Sequence[str], folder: Path, stdout: int = subprocess.DEVNULL) -> None:
+    STATUS_AFTER_SIGTERM = 0
+
+    def __init__(
+        self, command: Sequence[str], folder: Path, stdout: int = subprocess.DEVNULL, stdin: IO[bytes] | None = None
+    ) -> None:
         self.log: list[str] = []
         self._ready_at: float | None = None
         self._ready_or_ended = threading.Event()
         self.launched_at = time.perf_counter()
         # In a folder of ours it finds no config.properties of the user's.
-        self.process = subprocess.Popen(command, cwd=folder, stdout=stdout, stderr=subprocess.PIPE)
+        self.process = subprocess.Popen(command, cwd=folder, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE)
         self._log_reader = threading.Thread(target=self._read_log, daemon=True)
         self._log_reader.start()
 
@@ -82,12 +86,22 @@ class Daemon:
         self.check()
         return int(Path(f"/proc/{self.process.pid}/{file}").read_bytes().partition(f"{name}:".encode())[2].split()[0])
 
+    def cpu_seconds(self) -> float:
+        """What it has used so far."""
+        self.check()
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
     def stop(self) -> Usage:
         # The peak that wait4 reports would include this script's memory, from before the exec.
         peak_bytes = self.proc_figure("status", "VmHWM") * 1024
         self.process.send_signal(signal.SIGTERM)
         _, status, usage = os.wait4(self.process.pid, 0)
         self.process.returncode = os.waitstatus_to_exitcode(status)
-        if status:
+        if self.process.returncode not in (0, self.STATUS_AFTER_SIGTERM):
             raise self.failure(f"stopped with status {self.process.returncode}")
         return Usage(usage.ru_utime + usage.ru_stime, peak_bytes)
+
+
+class JavaDaemon(Daemon):
+    STATUS_AFTER_SIGTERM = 128 + signal.SIGTERM

@@ -1,0 +1,40 @@
+"""The most that any program could send through librdkafka: a loop that hands over ready-made messages."""
+
+import subprocess
+from pathlib import Path
+from typing import IO
+
+from rig.daemon import Daemon
+from rig.kafka import PARTITIONS, Kafka
+from rig.shell import Failure, output
+
+from .bed import KAFKA_SETTINGS
+
+READ_SETTINGS = ["enable.partition.eof=true", "fetch.wait.max.ms=10", "fetch.queue.backoff.ms=10"]
+
+
+class BareClient:
+    def __init__(self, daemon_program: Path, broker: Kafka) -> None:
+        """Links the very library that cargo built for the daemon."""
+
+        def built(pattern: str) -> Path:
+            if found := list(daemon_program.parent.glob(f"build/{pattern}")):
+                return max(found, key=lambda path: path.stat().st_mtime)
+            raise Failure(f"there is no build/{pattern} beside the program. Leave that in cargo's folder")
+
+        self._broker, self._program = broker, broker.folder / "librdkafka"
+        library, zstd = built("rdkafka-sys-*/out/src/librdkafka.a"), built("zstd-sys-*/out/libzstd.a")
+        libraries: list[str | Path] = [library, zstd, "-lssl", "-lcrypto", "-lz", "-lm"]
+        output("cc", "-O2", f"-I{library.parent}", "-o", self._program, Path(__file__).with_suffix(".c"), *libraries)
+
+    def launch(self, topic: str, lines: IO[bytes]) -> Daemon:
+        command = self._command("write", topic, "acks=all", "enable.idempotence=true", *KAFKA_SETTINGS)
+        return Daemon(command, self._broker.folder, stdin=lines)
+
+    def read(self, topic: str, lines: IO[bytes]) -> None:
+        if subprocess.run(self._command("read", topic, *READ_SETTINGS), stdout=lines).returncode:
+            raise Failure(f"cannot read the topic {topic}")
+
+    def _command(self, verb: str, topic: str, *settings: str) -> list[str]:
+        servers = f"bootstrap.servers={self._broker.address()}"
+        return [str(self._program), verb, topic, str(PARTITIONS), servers, *settings]
