@@ -19,6 +19,7 @@ pub struct Daemon {
     /// Where [`Self::settle`] writes its mark. Change it after a failover.
     pub source: Client,
     flags: Vec<String>,
+    environment: Vec<(String, String)>,
     process: Option<Process>,
     folder: TempDir,
 }
@@ -27,7 +28,8 @@ impl Daemon {
     /// Does not start it. `flags` add to, or replace, those that reach `server` as maxwell.
     pub fn new(server: &Server, flags: &[&str]) -> Self {
         server.sql("CREATE DATABASE IF NOT EXISTS zz; CREATE TABLE IF NOT EXISTS zz.mark (m VARCHAR(40))");
-        let mut daemon = Self { source: Client::clone(server), flags: Vec::new(), process: None, folder: scratch() };
+        let (source, folder) = (Client::clone(server), scratch());
+        let mut daemon = Self { source, flags: Vec::new(), environment: Vec::new(), process: None, folder };
         daemon.set(&["--host=127.0.0.1", &format!("--port={}", server.port), "--user=maxwell", "--password=maxwell"]);
         if !flags.iter().any(|flag| flag.starts_with("--producer=")) {
             daemon.set(&["--producer=file", &format!("--output_file={}", daemon.output().display())]);
@@ -53,6 +55,12 @@ impl Daemon {
         self
     }
 
+    /// Sets an environment variable for later runs.
+    pub fn set_variable(&mut self, name: &str, value: &str) -> &mut Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
     /// Points the options that begin with `role` at `server`.
     pub fn assign(&mut self, role: &str, server: &Server, user: &str) -> &mut Self {
         for setting in ["host=127.0.0.1", &format!("port={}", server.port), &format!("user={user}"), "password=maxwell"]
@@ -71,7 +79,7 @@ impl Daemon {
     /// The command line, with `words` (a subcommand, say) before the flags.
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(PROGRAM);
-        command.args(words).args(&self.flags).current_dir(self.folder.path());
+        command.args(words).args(&self.flags).envs(self.environment.clone()).current_dir(self.folder.path());
         command
     }
 
@@ -116,7 +124,12 @@ impl Daemon {
 
     #[track_caller]
     pub fn wait_log(&mut self, text: &str) -> &mut Self {
-        self.process().wait_for(&format!("{text:?} in the log"), |process| process.log().contains(text));
+        self.wait_for_log(&format!("{text:?}"), |log| log.contains(text))
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, what: &str, condition: impl Fn(&str) -> bool) -> &mut Self {
+        self.process().wait_for(&format!("{what} in the log"), |process| condition(&process.log()));
         self
     }
 

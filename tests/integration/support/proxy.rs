@@ -26,6 +26,10 @@ struct State {
     stalled_below: usize,
     /// How many more bytes the target may send before every link is cut.
     bytes_until_cut: Option<usize>,
+    /// What clients have sent into stalled links, up to one read of each.
+    held_bytes: usize,
+    is_refusing: bool,
+    refusal_count: usize,
     closed: bool,
 }
 
@@ -65,6 +69,37 @@ impl Proxy {
         state.stalled_below = state.links.len();
     }
 
+    /// Like [`Self::stall`], for new connections too, until [`Self::restore`].
+    pub fn silence(&self) {
+        let mut state = self.shared.state();
+        (state.stalled_below, state.held_bytes) = (usize::MAX, 0);
+    }
+
+    /// Whether a client has sent anything since [`Self::silence`].
+    pub fn holds_bytes(&self) -> bool {
+        self.shared.state().held_bytes > 0
+    }
+
+    /// Closes the present connections, and hangs up on new ones until [`Self::restore`]. What it holds is lost.
+    pub fn refuse(&self) {
+        let mut state = self.shared.state();
+        (state.is_refusing, state.refusal_count) = (true, 0);
+        drop(state);
+        self.cut();
+    }
+
+    /// Whether it has hung up on a client since [`Self::refuse`].
+    pub fn has_refused(&self) -> bool {
+        self.shared.state().refusal_count > 0
+    }
+
+    /// Closes the present connections, and lets new ones work.
+    pub fn restore(&self) {
+        self.refuse();
+        let mut state = self.shared.state();
+        (state.is_refusing, state.stalled_below) = (false, 0);
+    }
+
     /// How many connections it has forwarded.
     pub fn connection_count(&self) -> usize {
         self.shared.state().links.len()
@@ -87,6 +122,10 @@ impl Shared {
 
     fn link(self: &Arc<Self>, client: TcpStream) {
         let mut state = self.state();
+        if state.is_refusing {
+            state.refusal_count += 1;
+            return;
+        }
         let Ok(target) = TcpStream::connect(("127.0.0.1", state.target_port)) else { return };
         let index = state.links.len();
         for (from, to, from_target) in [(&client, &target, false), (&target, &client, true)] {
@@ -102,7 +141,11 @@ impl Shared {
         loop {
             let mut length = from.read(&mut buffer).unwrap_or(0);
             let is_stalled = |state: &mut State| index < state.stalled_below && state.links[index].is_some();
-            let mut state = self.changed.wait_while(self.state(), is_stalled).unwrap();
+            let mut state = self.state();
+            if !from_target && is_stalled(&mut state) {
+                state.held_bytes += length;
+            }
+            let mut state = self.changed.wait_while(state, is_stalled).unwrap();
             if let (Some(left), true) = (&mut state.bytes_until_cut, from_target) {
                 length = length.min(*left);
                 *left -= length;
