@@ -6,18 +6,39 @@ use super::option::groups;
 
 /// Keys that begin with this go to the Kafka client.
 pub(super) const KAFKA_PREFIX: &str = "kafka.";
+/// Keys that begin with this go to the program of the `exec` producer.
+pub(super) const CUSTOM_PREFIX: &str = "custom_producer.";
+/// Keys that begin with this are headers of the `http` producer.
+pub(super) const HEADER_PREFIX: &str = "http_header.";
 
 pub(super) enum Meaning {
     Active(&'static Spec),
-    KafkaClient,
+    /// One of a family, whose names are not ours to know.
+    PassedOn,
     Inactive(&'static Inactive),
 }
 
 pub(super) fn meaning(name: &str) -> Option<Meaning> {
+    let name = canonical(name);
+    let is_passed_on = [KAFKA_PREFIX, CUSTOM_PREFIX, HEADER_PREFIX].iter().any(|prefix| name.starts_with(prefix));
     let active = specs().find(|spec| spec.name == name).map(Meaning::Active);
     active
-        .or_else(|| name.starts_with(KAFKA_PREFIX).then_some(Meaning::KafkaClient))
-        .or_else(|| INACTIVE.iter().find(|inactive| inactive.covers(name)).map(Meaning::Inactive))
+        .or_else(|| INACTIVE.iter().find(|inactive| inactive.covers(&name)).map(Meaning::Inactive))
+        .or(is_passed_on.then_some(Meaning::PassedOn))
+}
+
+/// One spelling of a key that has several, so that a stronger source hides a weaker one.
+pub(super) fn canonical(key: &str) -> String {
+    // A shell cannot put dots or dashes in a variable's name.
+    if let Some(setting) = key.strip_prefix("custom_producer_") {
+        format!("{CUSTOM_PREFIX}{setting}")
+    } else if let Some(header) = key.strip_prefix("http_header_") {
+        format!("{HEADER_PREFIX}{}", header.to_ascii_lowercase().replace('_', "-"))
+    } else if key.starts_with(HEADER_PREFIX) {
+        key.to_ascii_lowercase()
+    } else {
+        key.into()
+    }
 }
 
 /// The option that `start` abbreviates. Of a name and its longer relatives (`ssl`, `ssl_ca`), the name is meant.
@@ -43,7 +64,7 @@ pub(super) fn nearest(key: &str) -> Option<Suggestion> {
     let is_protective = match meaning(name)? {
         Meaning::Active(spec) => spec.is_protective,
         Meaning::Inactive(inactive) => inactive.answer == Answer::Refusal,
-        Meaning::KafkaClient => false,
+        Meaning::PassedOn => false,
     };
     let slip = if name.len() < 8 { 1 } else { 2 };
     (distance <= name.len().div_ceil(3)).then_some(Suggestion { name, is_dangerous: is_protective && distance <= slip })

@@ -98,10 +98,14 @@ impl Options {
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
-    /// Every `kafka.NAME`, without the prefix. Empty values stay, since one of them has a meaning.
     pub(super) fn kafka_client_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.family(KAFKA_PREFIX)
+    }
+
+    /// Every key that begins with `prefix`, without that. Empty values stay, since they may have a meaning.
+    pub(super) fn family(&self, prefix: &'static str) -> impl Iterator<Item = (&str, &str)> {
         let settings = self.settings.iter();
-        settings.filter_map(|(key, setting)| Some((key.strip_prefix(KAFKA_PREFIX)?, setting.texts.first()?.trim())))
+        settings.filter_map(move |(key, setting)| Some((key.strip_prefix(prefix)?, setting.texts.first()?.trim())))
     }
 
     pub(super) fn invalid_key(&self, key: &str, problem: impl Display) -> ConfigError {
@@ -126,7 +130,7 @@ impl Options {
             Some(Meaning::Active(spec)) if spec.is_command_line_only && *origin != Origin::CommandLine => {
                 self.warnings.push(format!("ignoring {key} {origin}: it works only on the command line"));
             }
-            Some(_) => drop(self.settings.insert(key, setting)),
+            Some(_) => drop(self.settings.insert(names::canonical(&key), setting)),
         }
         Ok(())
     }
