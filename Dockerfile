@@ -1,0 +1,24 @@
+# This file is untested: no container engine has built it.
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo install --locked --all-features --path . --root /app && strip --strip-debug /app/bin/heaviside
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates libssl3 tzdata \
+    && rm -rf /var/lib/apt/lists/*
+
+# The folder, the user id and the commands are those of Maxwell's image.
+WORKDIR /app
+COPY --from=build /app/bin bin
+RUN for link in maxwell maxwell-bootstrap maxwell-docker; do ln -s heaviside "bin/$link"; done \
+    && useradd --uid 1000 --home-dir /app heaviside \
+    && chown heaviside /app
+ENV PATH=/app/bin:$PATH
+USER 1000
+
+# It reads MYSQL_HOST, MYSQL_USERNAME, MYSQL_PASSWORD, MAXWELL_PRODUCER, KAFKA_BROKERS (or KAFKA_HOST and KAFKA_PORT),
+# MAXWELL_OPTIONS and GTID_MODE.
+CMD ["bin/maxwell-docker"]
