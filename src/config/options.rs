@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::ConfigError;
 use super::declaration::{Opt, Spec};
 use super::inactive::{Answer, INACTIVE};
-use super::names::{self, KAFKA_PREFIX, Meaning};
+use super::names::{self, Meaning};
 use super::value::Value;
 
 /// Where a value was set.
@@ -96,10 +96,6 @@ impl Options {
     pub fn log_notices(&self) {
         self.notes.iter().for_each(|note| tracing::info!("{note}"));
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    }
-
-    pub(super) fn kafka_client_settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.family(KAFKA_PREFIX)
     }
 
     /// Every key that begins with `prefix`, without that. Empty values stay, since they may have a meaning.

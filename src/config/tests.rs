@@ -41,7 +41,7 @@ fn the_command_line_takes_every_spelling() {
     assert_eq!(options.get(&CLIENT_ID).unwrap(), "maxwell");
     assert_eq!(options.get(&SKIP_TRANSACTION).unwrap(), ["a", "b", "c"]);
     assert_eq!(options.get(&BINLOG_FILE).unwrap(), ["x", "y,z"].map(PathBuf::from));
-    assert_eq!(options.kafka_client_settings().collect::<Vec<_>>(), [("linger.ms", "7")]);
+    assert_eq!(options.family(names::KAFKA_PREFIX).collect::<Vec<_>>(), [("linger.ms", "7")]);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn stronger_sources_win() {
     assert_eq!(options.get(&CLIENT_ID).unwrap(), "file");
     assert_eq!(options.get(&KAFKA_TOPIC).unwrap(), "t");
     assert!(options.get(&OUTPUT_DDL).unwrap() && options.get(&GTID_MODE).unwrap());
-    assert_eq!(options.kafka_client_settings().collect::<Vec<_>>(), [("linger.ms", "7")]);
+    assert_eq!(options.family(names::KAFKA_PREFIX).collect::<Vec<_>>(), [("linger.ms", "7")]);
     for json in [r#"{"a":{"b":1}}"#, "[]", "{"] {
         assert!(try_load("--env_config=JSON", b"", &[("JSON", json)]).is_err(), "{json}");
     }

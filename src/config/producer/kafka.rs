@@ -28,7 +28,7 @@ fn kafka_settings(options: &Options) -> Result<KafkaSettings, ConfigError> {
     }
     let routes: Routes = options.parse_optional(&ROUTE)?.unwrap_or_default();
     routes.targets().cloned().try_for_each(check).map_err(|problem| options.invalid(&ROUTE, problem))?;
-    let given = options.kafka_client_settings().collect();
+    let given = options.family(KAFKA_PREFIX).collect();
     KafkaSettings::new(&given, options.get(&KAFKA_TOPIC)?, options.get(&IGNORE_PRODUCER_ERROR)?)
         .map_err(|error| options.invalid_key(&format!("{KAFKA_PREFIX}{}", error.name), error.problem))
 }
