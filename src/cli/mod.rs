@@ -1,8 +1,10 @@
 //! The command line: which command runs, the log, signals and exit codes.
 
 mod bootstrap;
+mod check;
 mod detach;
 mod handback;
+mod log;
 mod schema;
 
 use std::io::Write;
@@ -10,13 +12,11 @@ use std::process::ExitCode;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use tracing::level_filters::LevelFilter;
 use tracing::{error, info, warn};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::config::{self, Invocation, Options, option};
 use crate::daemon::{self, RunSettings};
+use crate::inspect;
 use crate::interrupt::Interrupt;
 
 type Error = Box<dyn std::error::Error>;
@@ -26,14 +26,10 @@ pub fn main() -> ExitCode {
     let arguments = config::expand_link(std::env::args_os(), |name| std::env::var_os(name));
     let options = match config::load(arguments, std::env::vars_os()) {
         Ok(Invocation::Print(text)) => return exit_code(print(&text)),
-        Ok(Invocation::Run(options)) => options.get(&option::LOG_LEVEL).map(|level| (options, level)),
+        Ok(Invocation::Run(options)) => Ok(options),
         Err(error) => Err(error),
     };
-    let level = options.as_ref().map_or(LevelFilter::INFO, |(_, level)| *level);
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).with_target(false).finish();
-    // The clients of other services log whole requests, with rows and credentials.
-    log.with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)).init();
-    exit_code(options.map_err(Error::from).and_then(|(options, _)| run(&options)))
+    exit_code(log::start(options).map_err(Error::from).and_then(|options| run(&options)))
 }
 
 fn exit_code(outcome: Result<(), Error>) -> ExitCode {
@@ -41,24 +37,22 @@ fn exit_code(outcome: Result<(), Error>) -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<(), Error> {
-    options.log_notices();
     let stop = stop_on_signals()?;
+    let words: Vec<_> = options.command().iter().map(String::as_str).collect();
+    if words == ["check"] {
+        return check::run(options, &stop);
+    }
+    options.log_notices();
     let run = config::run_settings(options)?;
-    match options.command() {
+    let servers = || config::start_settings(options);
+    match words[..] {
         [] => stream(options, &run, &stop),
-        [command, words @ ..] if command == "schema" => {
-            print(&schema::run(words, &config::stream_settings(options, &run)?.start, &stop)?)
-        }
-        [command] if command == "bootstrap" => {
-            bootstrap::run(config::bootstrap_command(options)?, &config::stream_settings(options, &run)?.start, &stop)
-        }
-        [command] if command == "handback" => {
-            print(&handback::run(&config::stream_settings(options, &run)?.start, &stop)?)
-        }
+        ["bootstrap"] => bootstrap::run(config::bootstrap_command(options)?, &servers()?, &stop),
+        ["handback"] => print(&handback::run(&servers()?, &stop)?),
+        ["schema", ..] => print(&schema::run(&options.command()[1..], &servers()?, &stop)?),
+        ["status"] => print(&inspect::status(&servers()?, &stop)?),
         // The word is not repeated, since it may be a password that has lost its option.
-        _ => {
-            Err("the commands are `bootstrap`, `handback` and `schema`, and options begin with `--`. See --help".into())
-        }
+        _ => Err("there is no such command, and options begin with `--`. See --help".into()),
     }
 }
 

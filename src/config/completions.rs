@@ -4,7 +4,7 @@ use super::declaration::Spec;
 use super::option::groups;
 use super::value::Arity;
 
-const COMMANDS: &str = "bootstrap completions handback schema";
+const COMMANDS: &str = "bootstrap check completions handback schema status";
 
 /// `None` for a shell that is not known.
 pub(super) fn script(shell: &str) -> Option<String> {

@@ -11,6 +11,8 @@ const SYNOPSIS: &str = "\
 Streams the row changes of a MySQL or MariaDB server as JSON.
 
 Usage: heaviside [OPTION...]
+       heaviside check [OPTION...]
+       heaviside status [OPTION...]
        heaviside bootstrap --database=NAME --table=NAME [OPTION...]
        heaviside schema show|diff|recapture [DATABASE.TABLE] [OPTION...]
        heaviside handback [OPTION...]

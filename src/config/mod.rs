@@ -29,7 +29,7 @@ pub use links::expand_link;
 pub use monitor::*;
 pub use options::Options;
 pub use producer::{Choice, choose_producer};
-pub use settings::{run_settings, run_settings_for, stream_settings};
+pub use settings::{run_settings, run_settings_for, start_settings, stream_settings};
 pub use sources::{Invocation, load};
 pub use value::{Secret, Value};
 

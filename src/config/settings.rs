@@ -24,13 +24,6 @@ pub fn run_settings_for(choice: Choice, options: &Options) -> Result<RunSettings
     let encode = Arc::new(encode_settings(options, targets)?);
     let script = script(options, &encode)?;
     let budget: Budget = options.parse(&BUFFER_MEMORY_USAGE)?;
-    let spill_directory = match options.get(&BUFFER_DIRECTORY)? {
-        Some(directory) => match tempfile::tempfile_in(&directory) {
-            Ok(_) => directory,
-            Err(cause) => return Err(options.invalid(&BUFFER_DIRECTORY, format_args!("cannot write there: {cause}"))),
-        },
-        None => std::env::temp_dir(),
-    };
     let decode = decode::Settings {
         rules: options.parse_optional(&FILTER)?.unwrap_or_default(),
         state_database: options.get(&SCHEMA_DATABASE)?,
@@ -42,7 +35,7 @@ pub fn run_settings_for(choice: Choice, options: &Options) -> Result<RunSettings
     };
     let threads = ThreadSettings { threads: options.get(&THREADS)?, pins: options.get(&PIN_THREADS)? };
     Ok(RunSettings {
-        transaction: transaction::Settings { memory_bytes_max: budget.transaction_bytes(), spill_directory },
+        transaction: transaction_settings(options)?,
         decode: Arc::new(decode),
         pipeline: pipeline::Settings { budget, threads, script, encode, vitals: Arc::default() },
         producer,
@@ -50,8 +43,20 @@ pub fn run_settings_for(choice: Choice, options: &Options) -> Result<RunSettings
     })
 }
 
+fn transaction_settings(options: &Options) -> Result<transaction::Settings, ConfigError> {
+    let budget: Budget = options.parse(&BUFFER_MEMORY_USAGE)?;
+    let spill_directory = match options.get(&BUFFER_DIRECTORY)? {
+        Some(directory) => match tempfile::tempfile_in(&directory) {
+            Ok(_) => directory,
+            Err(cause) => return Err(options.invalid(&BUFFER_DIRECTORY, format_args!("cannot write there: {cause}"))),
+        },
+        None => std::env::temp_dir(),
+    };
+    Ok(transaction::Settings { memory_bytes_max: budget.transaction_bytes(), spill_directory })
+}
+
 pub fn stream_settings(options: &Options, run: &RunSettings) -> Result<StreamSettings, ConfigError> {
-    let start = start_settings(options, run)?;
+    let start = start_settings(options)?;
     let replay = options.get(&REPLAY)?;
     let heartbeat_interval = options.get(&BINLOG_HEARTBEAT)?.then_some(options.get(&BINLOG_HEARTBEAT_INTERVAL)?);
     let timeout = start.source.read_timeout;
@@ -86,7 +91,7 @@ pub fn stream_settings(options: &Options, run: &RunSettings) -> Result<StreamSet
     })
 }
 
-fn start_settings(options: &Options, run: &RunSettings) -> Result<start::Settings, ConfigError> {
+pub fn start_settings(options: &Options) -> Result<start::Settings, ConfigError> {
     let Endpoints { state: endpoint, source, schema: schema_server } = endpoints(options)?;
     let (gtid_mode, master_recovery) = (options.get(&GTID_MODE)?, options.get(&MASTER_RECOVERY)?);
     if gtid_mode && master_recovery {
@@ -109,7 +114,7 @@ fn start_settings(options: &Options, run: &RunSettings) -> Result<start::Setting
         source,
         schema_server,
         state,
-        transaction: run.transaction.clone(),
+        transaction: transaction_settings(options)?,
         gtid_mode,
         master_recovery,
     })

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use files::read_files;
+pub use preflight::{warn_of_cascades, warn_of_idle_patterns};
 pub use stream::stream;
 
 use crate::pipeline::{self, Fault};

@@ -30,7 +30,7 @@ pub(super) fn check(settings: &StreamSettings, run: &RunSettings, stop: &Interru
 }
 
 /// A pattern with a slip in it would publish the column that it was meant to hide.
-pub(super) fn warn_of_idle_patterns(schema: &Schema, settings: &RunSettings) {
+pub fn warn_of_idle_patterns(schema: &Schema, settings: &RunSettings) {
     let output = &settings.pipeline.encode.output;
     let excluding = output.excluded_columns.0.iter().map(|pattern| ("exclude_columns", pattern));
     let mut idle: Vec<_> =
@@ -43,7 +43,7 @@ pub(super) fn warn_of_idle_patterns(schema: &Schema, settings: &RunSettings) {
     }
 }
 
-fn warn_of_cascades(connection: &mut Connection, settings: &RunSettings) {
+pub fn warn_of_cascades(connection: &mut Connection, settings: &RunSettings) {
     let mut tables = match cascading_tables(connection) {
         Ok(tables) => tables,
         Err(error) => return debug!("cannot list the foreign keys: {error}"),

@@ -1,1 +1,10 @@
-//! What `check` and `status` find out.
+//! What `check` and `status` find out. Nothing here takes a lease or writes.
+
+mod check;
+mod report;
+mod retention;
+mod status;
+
+pub use check::{check_servers, check_stream};
+pub use report::Report;
+pub use status::status;

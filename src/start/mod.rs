@@ -2,6 +2,7 @@
 //!
 //! All of it reads the binlog beside the main dump, and none of it sends a message.
 
+mod backlog;
 mod failover;
 mod lineage;
 mod maxwell;
@@ -14,6 +15,7 @@ mod resume;
 mod sequence;
 mod source;
 
+pub use backlog::{Backlog, backlog, check_readable};
 pub use maxwell::{hand_back, take_over_or_begin};
 pub use past::{Scope, recapture};
 pub use place::{Request, StartFrom};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::maxwell::Handover;
 use super::{Settings, StateError};
 use crate::checkpoint::Checkpoint;
-use crate::source::{Connection, ServerIdentity, SourceError, quote_name, quote_text};
+use crate::source::{Connection, ServerIdentity, SourceError, code, quote_name, quote_text};
 use crate::state_tables::{BOOTSTRAP, CHECKPOINTS, FAILURES, HEARTBEATS, SCHEMAS, TABLES};
 
 /// The `until_id` of a version that still holds.
@@ -83,6 +83,17 @@ impl Names {
 
 /// Creates what is missing. Returns what stands in the way of using the database, with its mend.
 pub fn prepare_database(settings: &Settings) -> Result<Option<String>, SourceError> {
+    obstacle(settings, |connection| {
+        create_missing(connection, &settings.database)?;
+        try_writes(connection, settings)
+    })
+}
+
+/// What keeps `attempt` from using the database, with its mend.
+pub(super) fn obstacle(
+    settings: &Settings,
+    attempt: impl FnOnce(&mut Connection) -> Result<(), SourceError>,
+) -> Result<Option<String>, SourceError> {
     let mut connection = Connection::open(&settings.endpoint)?;
     if connection.variables()?.is_read_only() {
         return Ok(Some(format!(
@@ -91,7 +102,7 @@ pub fn prepare_database(settings: &Settings) -> Result<Option<String>, SourceErr
             connection.address()
         )));
     }
-    match create_missing(&mut connection, &settings.database).and_then(|()| try_writes(&mut connection, settings)) {
+    match attempt(&mut connection) {
         Err(error) if error.is_denial() => Ok(Some(format!(
             "A privilege is missing. Run: GRANT ALL ON {}.* TO {};",
             quote_name(&settings.database),
@@ -130,13 +141,23 @@ pub(super) fn create_tables(
     Ok(())
 }
 
-/// `EXPLAIN` checks a statement's privileges, and writes nothing.
-fn try_writes(connection: &mut Connection, settings: &Settings) -> Result<(), SourceError> {
+/// `EXPLAIN` checks a statement's privileges, even before it looks for the table, and writes nothing.
+pub(super) fn try_writes(connection: &mut Connection, settings: &Settings) -> Result<(), SourceError> {
     let Names { heartbeats, schemas, .. } = Names::new(settings);
-    connection.execute(&format!("EXPLAIN INSERT INTO {heartbeats} VALUES (0, '', 0)"))?;
-    connection
-        .execute(&format!("EXPLAIN UPDATE {heartbeats} SET heartbeat = 0 WHERE server_id = 0 AND client_id = ''"))?;
-    connection.execute(&format!("EXPLAIN DELETE FROM {schemas} WHERE client_id = ''")).map(drop)
+    let statements = [
+        format!("EXPLAIN INSERT INTO {heartbeats} VALUES (0, '', 0)"),
+        format!("EXPLAIN UPDATE {heartbeats} SET heartbeat = 0 WHERE server_id = 0 AND client_id = ''"),
+        format!("EXPLAIN DELETE FROM {schemas} WHERE client_id = ''"),
+    ];
+    statements.iter().try_for_each(|sql| unless_missing(connection.execute(sql)).map(drop))
+}
+
+/// Takes a table that is not made yet for an empty one.
+pub(super) fn unless_missing<T: Default>(outcome: Result<T, SourceError>) -> Result<T, SourceError> {
+    match outcome {
+        Err(error) if matches!(error.code(), Some(code::NO_SUCH_DATABASE | code::NO_SUCH_TABLE)) => Ok(T::default()),
+        outcome => outcome,
+    }
 }
 
 /// A literal with the JSON of `value`.

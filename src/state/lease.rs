@@ -29,13 +29,17 @@ pub(super) enum Locking {
     Unsupported,
 }
 
-/// Waits up to a second for the lock.
-pub(super) fn try_lock(connection: &mut Connection, settings: &Settings) -> Result<Locking, SourceError> {
-    // A lock's name has at most 64 characters, and ignores case.
+/// A lock's name has at most 64 characters, and ignores case.
+pub(super) fn lock_name(settings: &Settings) -> String {
     let digest = openssl::sha::sha256(format!("{}\0{}", settings.database, settings.client_id).as_bytes());
     let name = u128::from_be_bytes(*digest.first_chunk().expect("a digest has 32 bytes"));
+    format!("heaviside:{name:032x}")
+}
+
+/// Waits up to a second for the lock.
+pub(super) fn try_lock(connection: &mut Connection, settings: &Settings) -> Result<Locking, SourceError> {
     connection.execute(&format!("SET SESSION wait_timeout = {}", LEASE_TIME.as_secs()))?;
-    match connection.query_row(&format!("SELECT GET_LOCK('heaviside:{name:032x}', 1)")) {
+    match connection.query_row(&format!("SELECT GET_LOCK('{}', 1)", lock_name(settings))) {
         Ok(row) => Ok(if row.bytes(0) == Some(b"1") { Locking::Locked } else { Locking::Taken }),
         Err(error) if error.code() == Some(code::NOT_SUPPORTED) => Ok(Locking::Unsupported),
         Err(error) => Err(error),

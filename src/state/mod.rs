@@ -7,6 +7,7 @@ mod read;
 mod requests;
 mod standing;
 mod store;
+mod survey;
 mod write;
 
 pub use layout::prepare_database;
@@ -14,6 +15,7 @@ pub use read::Reader;
 pub use requests::{Request, RequestStatus, Requests};
 pub use standing::Standing;
 pub use store::{Patience, Store};
+pub use survey::{Client, check_database, clients};
 
 use crate::source::{Endpoint, SourceError};
 

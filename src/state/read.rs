@@ -1,11 +1,11 @@
 //! Reads a client's state. That needs no lease.
 
-use super::layout::{CURRENT, Names, Record, from_json};
+use super::layout::{CURRENT, Names, Record, from_json, unless_missing};
 use super::{FORMAT, Settings, Standing, StateError};
 use crate::binlog::Position;
 use crate::checkpoint::DeferredEdits;
 use crate::schema::{Edit, Schema, TableName};
-use crate::source::{Connection, Row, ServerIdentity, code, quote_text};
+use crate::source::{Connection, Row, ServerIdentity, quote_text};
 
 /// A client's row in the table of checkpoints.
 pub(super) struct Tenure {
@@ -18,10 +18,7 @@ pub(super) struct Tenure {
 pub(super) fn tenure(connection: &mut Connection, settings: &Settings) -> Result<Option<Tenure>, StateError> {
     let Names { checkpoints, client, .. } = Names::new(settings);
     let sql = format!("SELECT format, epoch, holder, checkpoint FROM {checkpoints} WHERE client_id = {client}");
-    let rows = match connection.query(&sql) {
-        Err(error) if matches!(error.code(), Some(code::NO_SUCH_DATABASE | code::NO_SUCH_TABLE)) => Vec::new(),
-        rows => rows?,
-    };
+    let rows = unless_missing(connection.query(&sql))?;
     let Some(row) = rows.first() else { return Ok(None) };
     match row.parse(0)? {
         format if format > FORMAT => Err(StateError::NewerFormat { client_id: settings.client_id.clone(), format }),

@@ -1,5 +1,10 @@
-//! The options of the log and the commands `check` and `status`.
+//! The options of the log.
 
-use crate::config::declaration::{Group, declare};
+use crate::config::declaration::{Group, Opt, declare};
 
-declare! {}
+declare! {
+    "Log" {
+        /// `text`, or `json` for one object a line, with `timestamp`, `level` and `message`.
+        LOG_FORMAT: String = "log_format", shown_as("FORMAT"), default("text");
+    }
+}

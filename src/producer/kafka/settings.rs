@@ -48,8 +48,8 @@ pub struct KafkaSettings {
     pub(super) unacknowledged_bytes_max: usize,
     pub(super) metadata_age_max: Duration,
     pub(super) drops_refused_messages: bool,
-    /// The template, only to be shown.
-    topic: String,
+    /// The template, only to be shown and checked.
+    pub(super) topic: String,
 }
 
 /// `problem` never repeats a password.

@@ -1,0 +1,49 @@
+//! Each client of a state database: where it stands, how far behind that is, and who runs it.
+
+use super::report::printable;
+use crate::interrupt::Interrupt;
+use crate::start::{self, Backlog, Source, StartError};
+use crate::state::{self, Client, Reader, Standing};
+
+/// Returns what to print. A source that is down leaves only the lag unknown.
+pub fn status(settings: &start::Settings, stop: &Interrupt) -> Result<String, StartError> {
+    let mut blocks = Vec::new();
+    for Client { id, holder } in state::clients(&settings.state)? {
+        let mut settings = settings.clone();
+        settings.state.client_id.clone_from(&id);
+        let mut lines = vec![("client", id), ("lease", holder.unwrap_or_else(|| "free".into()))];
+        match Reader::open(&settings.state).and_then(|mut reader| reader.standing()) {
+            Ok(Some(standing)) => lines.extend(describe(standing, settings, stop)),
+            Ok(None) => lines.push(("position", "none is stored yet".into())),
+            Err(error) => lines.push(("position", format!("unknown: {error}"))),
+        }
+        blocks.push(lines.iter().map(|(name, text)| format!("{name:9}  {}\n", printable(text))).collect::<String>());
+    }
+    if blocks.is_empty() {
+        return Ok(format!("No client has run with the state database `{}`.\n", settings.state.database));
+    }
+    Ok(blocks.join("\n"))
+}
+
+fn describe(mut standing: Standing, mut settings: start::Settings, stop: &Interrupt) -> Vec<(&'static str, String)> {
+    let position = &standing.checkpoint.boundary.position;
+    if standing.handover.is_handed_back {
+        return vec![("position", format!("handed back to Maxwell at {position}"))];
+    }
+    let mut lines = vec![("position", position.to_string())];
+    // Each client has a mode of its own.
+    settings.gtid_mode = position.gtids.is_some();
+    let backlog = Source::open(&settings, stop).and_then(|mut source| {
+        start::check_resumable(&mut standing, &mut source, None)?;
+        start::backlog(&standing, &mut source)
+    });
+    let lag = match backlog {
+        Ok(Some(Backlog { age, bytes })) => format!("{age:#}, {bytes} bytes"),
+        Ok(None) => "none".into(),
+        Err(error) => format!("unknown: {error}"),
+    };
+    lines.push(("lag", lag));
+    let copy = standing.checkpoint.copy.as_ref();
+    lines.extend(copy.map(|copy| ("bootstrap", format!("{} rows of {} so far", copy.rows, copy.table))));
+    lines
+}
