@@ -8,11 +8,14 @@ pub fn expand_link(
     command_line: impl IntoIterator<Item = OsString>,
     variable: impl Fn(&str) -> Option<OsString>,
 ) -> Vec<OsString> {
-    let mut words = command_line.into_iter();
+    let mut words = command_line.into_iter().peekable();
     let program = words.next().unwrap_or_default();
     let implied = match Path::new(&program).file_name().and_then(|name| name.to_str()) {
         Some("maxwell-bootstrap") => vec!["bootstrap".into()],
-        Some("maxwell-docker") => docker_arguments(|name| variable(name).filter(|value| !value.is_empty())),
+        Some("maxwell-docker") => {
+            let command = std::iter::from_fn(|| words.next_if(|word| !word.as_encoded_bytes().starts_with(b"-")));
+            command.chain(docker_arguments(|name| variable(name).filter(|value| !value.is_empty()))).collect()
+        }
         _ => Vec::new(),
     };
     implied.into_iter().chain(words).collect()
@@ -67,6 +70,7 @@ mod tests {
         assert_eq!(expand("maxwell-docker", &environment), [&kafka[..], &["--output_ddl", "--port", "3307"]].concat());
         let environment = [("MAXWELL_PRODUCER", "stdout"), ("KAFKA_BROKERS", "a:1,b:2")];
         assert_eq!(expand("maxwell-docker", &environment), ["--producer=stdout"]);
+        assert_eq!(expand("maxwell-docker check --port=1", &environment), ["check", "--producer=stdout", "--port=1"]);
         assert_eq!(expand("maxwell-docker", &environment[1..])[1], "--kafka.bootstrap.servers=a:1,b:2");
     }
 }
