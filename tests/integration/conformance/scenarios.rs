@@ -78,7 +78,7 @@ impl Bed<'_> {
         self.catch_up(daemon);
         self.link().silence();
         self.changes.write_round();
-        daemon.wait_for("messages to be in flight", || self.link().holds_bytes());
+        daemon.wait_for("messages to be in flight", || self.link().has_swallowed());
     }
 }
 

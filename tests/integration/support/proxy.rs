@@ -26,8 +26,8 @@ struct State {
     stalled_below: usize,
     /// How many more bytes the target may send before every link is cut.
     bytes_until_cut: Option<usize>,
-    /// What clients have sent into stalled links, up to one read of each.
-    held_bytes: usize,
+    /// While it drops what clients send: how much that has been.
+    swallowed_bytes: Option<usize>,
     is_refusing: bool,
     refusal_count: usize,
     closed: bool,
@@ -69,18 +69,18 @@ impl Proxy {
         state.stalled_below = state.links.len();
     }
 
-    /// Like [`Self::stall`], for new connections too, until [`Self::restore`].
+    /// Drops all that clients send, until [`Self::restore`]. The target's answers to earlier requests still pass, so a
+    /// client that waits for one goes on to its next request.
     pub fn silence(&self) {
-        let mut state = self.shared.state();
-        (state.stalled_below, state.held_bytes) = (usize::MAX, 0);
+        self.shared.state().swallowed_bytes = Some(0);
     }
 
     /// Whether a client has sent anything since [`Self::silence`].
-    pub fn holds_bytes(&self) -> bool {
-        self.shared.state().held_bytes > 0
+    pub fn has_swallowed(&self) -> bool {
+        self.shared.state().swallowed_bytes > Some(0)
     }
 
-    /// Closes the present connections, and hangs up on new ones until [`Self::restore`]. What it holds is lost.
+    /// Closes the present connections, and hangs up on new ones until [`Self::restore`].
     pub fn refuse(&self) {
         let mut state = self.shared.state();
         (state.is_refusing, state.refusal_count) = (true, 0);
@@ -97,7 +97,7 @@ impl Proxy {
     pub fn restore(&self) {
         self.refuse();
         let mut state = self.shared.state();
-        (state.is_refusing, state.stalled_below) = (false, 0);
+        (state.is_refusing, state.swallowed_bytes) = (false, None);
     }
 
     /// How many connections it has forwarded.
@@ -141,11 +141,11 @@ impl Shared {
         loop {
             let mut length = from.read(&mut buffer).unwrap_or(0);
             let is_stalled = |state: &mut State| index < state.stalled_below && state.links[index].is_some();
-            let mut state = self.state();
-            if !from_target && is_stalled(&mut state) {
-                state.held_bytes += length;
+            let mut state = self.changed.wait_while(self.state(), is_stalled).unwrap();
+            if let (Some(swallowed), false, 1..) = (&mut state.swallowed_bytes, from_target, length) {
+                *swallowed += length;
+                continue;
             }
-            let mut state = self.changed.wait_while(state, is_stalled).unwrap();
             if let (Some(left), true) = (&mut state.bytes_until_cut, from_target) {
                 length = length.min(*left);
                 *left -= length;
