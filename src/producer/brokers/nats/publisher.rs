@@ -1,0 +1,125 @@
+//! Sends in either mode, and watches for what the server says outside any reply.
+
+use async_nats::{Client, Event, ServerError};
+use tokio::sync::Mutex;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::check_subject;
+use super::plain::Plain;
+use super::stream::{self, Streams};
+use crate::producer::ProducerError;
+use crate::producer::brokers::pilot::Pilot;
+use crate::producer::brokers::{CALL_BYTES_MAX, CALL_MESSAGES_MAX};
+use crate::producer::courier::{CallError, Letter, Limits, Link, Rejection};
+
+pub struct Publisher {
+    name: String,
+    mode: Mode,
+    payload_bytes_max: usize,
+    events: Mutex<UnboundedReceiver<Event>>,
+    pilot: Pilot,
+}
+
+enum Mode {
+    Plain(Plain),
+    JetStream(Streams),
+}
+
+/// What ends a stretch of letters early.
+pub(super) enum Halt {
+    /// The text is the cause.
+    Broken(String),
+    At(usize, Rejection),
+}
+
+impl<E: std::error::Error> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+impl Publisher {
+    pub(super) async fn new(
+        name: String,
+        client: Client,
+        events: UnboundedReceiver<Event>,
+        uses_jetstream: bool,
+    ) -> Result<Self, ProducerError> {
+        let payload_bytes_max = client.max_payload();
+        let mode = if uses_jetstream {
+            Mode::JetStream(Streams::new(client))
+        } else {
+            Mode::Plain(Plain::new(client).await.map_err(|cause| broken(&name, cause))?)
+        };
+        Ok(Self { name, mode, payload_bytes_max, events: events.into(), pilot: Pilot::default() })
+    }
+
+    async fn send(&self, letters: &[Letter<'_>]) -> Result<(), CallError> {
+        // The pilot sends the first letter of a topic alone.
+        check_subject(letters[0].topic).map_err(|problem| CallError::At(0, Rejection::Refused(problem.into())))?;
+        let sending = async {
+            match &self.mode {
+                Mode::Plain(plain) => plain.send(letters).await,
+                Mode::JetStream(streams) => streams.send(letters).await,
+            }
+        };
+        tokio::select! {
+            biased;
+            trouble = self.trouble(letters.len() == 1) => Err(trouble),
+            outcome = sending => outcome.map_err(|halt| match halt {
+                Halt::Broken(cause) => broken(&self.name, cause).into(),
+                Halt::At(index, rejection) => CallError::At(index, rejection),
+            }),
+        }
+    }
+
+    async fn trouble(&self, is_one_letter: bool) -> CallError {
+        let mut events = self.events.lock().await;
+        loop {
+            match events.recv().await {
+                Some(Event::ServerError(ServerError::Other(text))) if !text.contains("\"$JS.API.") => {
+                    return self.server_error(&text, is_one_letter);
+                }
+                Some(Event::Disconnected | Event::Closed) | None => {
+                    return broken(&self.name, "the connection was closed").into();
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// A denial does not say which message it means. A new link finds that out, since it sends new topics alone.
+    fn server_error(&self, text: &str, is_one_letter: bool) -> CallError {
+        match text.contains("Permissions Violation") {
+            true if text.contains("\"_INBOX.") => ProducerError::Permanent(format!(
+                "{} cannot acknowledge: {text}; let the account publish and subscribe to _INBOX.>",
+                self.name
+            ))
+            .into(),
+            true if is_one_letter => {
+                CallError::At(0, Rejection::Refused(format!("{text}; give the account that right")))
+            }
+            _ => broken(&self.name, text).into(),
+        }
+    }
+}
+
+impl Link for Publisher {
+    fn limits(&self) -> Limits {
+        let header_bytes = if matches!(self.mode, Mode::JetStream(_)) { stream::HEADER_BYTES_MAX } else { 0 };
+        Limits {
+            message_bytes_max: self.payload_bytes_max.saturating_sub(header_bytes),
+            call_bytes_max: CALL_BYTES_MAX,
+            call_messages_max: CALL_MESSAGES_MAX,
+            ..Limits::default()
+        }
+    }
+
+    async fn call(&self, letters: &[Letter<'_>]) -> Result<(), CallError> {
+        self.pilot.call(letters, async |stretch| self.send(stretch).await).await
+    }
+}
+
+fn broken(name: &str, cause: impl std::fmt::Display) -> ProducerError {
+    ProducerError::Transient(format!("the link to {name} has failed: {cause}"))
+}
