@@ -2,6 +2,7 @@
 //!
 //! A [`Checkpoint`] is stored as JSON. A later release may add a field with a default, and may never rename one.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -29,6 +30,9 @@ pub struct Checkpoint {
     pub deferred: Arc<[DeferredEdits]>,
     /// The bootstrap in progress.
     pub copy: Option<Arc<TableCopy>>,
+    /// Only with `exactly_once`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<Serial>,
 }
 
 /// Binlog rows are numbered in steps of two, which leaves the odd numbers to copied rows.
@@ -38,6 +42,47 @@ impl Checkpoint {
     /// The number of the first binlog row that is not sent.
     pub fn next_sequence(&self) -> u64 {
         self.sequence + SEQUENCE_STEP * self.inside.as_ref().map_or(0, |inside| inside.rows_done)
+    }
+}
+
+/// Tells which is the later of two checkpoints, the stored one and the destination's. Positions cannot: `init_position`
+/// goes back on purpose, and a failover changes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Serial {
+    /// Random. Whatever breaks the run of commits, such as a start without `exactly_once`, ends the series.
+    pub series: u64,
+    /// Rises with every batch of messages that may be committed.
+    pub number: u64,
+    /// How many bootstraps have ended in this series.
+    pub closed_copies: u64,
+    /// The run has ended with no commit in doubt, so the destination is known not to be ahead.
+    pub is_final: bool,
+}
+
+/// What the destination's checkpoint means for the stored one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Level,
+    Ahead,
+    /// It is gone, and was not needed.
+    Dispensable,
+    /// It is gone, and may have been ahead.
+    Lost,
+}
+
+impl Serial {
+    pub fn first_of(series: u64) -> Self {
+        Self { series, number: 0, closed_copies: 0, is_final: false }
+    }
+
+    pub fn compare(self, committed: Option<Self>) -> Comparison {
+        match committed.filter(|it| it.series == self.series).map(|it| it.number.cmp(&self.number)) {
+            Some(Ordering::Greater) => Comparison::Ahead,
+            Some(Ordering::Equal) => Comparison::Level,
+            None if self.number == 0 => Comparison::Level,
+            _ if self.is_final => Comparison::Dispensable,
+            _ => Comparison::Lost,
+        }
     }
 }
 
@@ -120,7 +165,7 @@ impl TableCopy {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClosedCopy {
     pub request_id: u64,
     pub rows: u64,

@@ -51,6 +51,7 @@ fn stream_to_stdout(binlog: &Binlog, threads: usize) -> (usize, usize) {
         source: Box::new(server::dump(binlog.runs(), Position::default()).0),
         decoder: made_up::decoder(&settings, Checkpoint::default(), Schema::new(0)),
         producer: producer::open(&producer::Settings::Stdout, cancel.clone()).unwrap(),
+        commits: None,
         cancel,
         halt: Interrupt::new().unwrap(),
         may_send: Box::new(|| true),

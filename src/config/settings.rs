@@ -9,6 +9,7 @@ use super::{Choice, ConfigError, Options, choose_producer};
 use crate::binlog::FilePosition;
 use crate::daemon::{RunSettings, StreamSettings};
 use crate::pipeline::{self, Budget, ThreadSettings};
+use crate::producer::{self, ExactlyOnce, check_topic_name};
 use crate::stage::decode;
 use crate::start::{self, Request, StartFrom};
 use crate::{bootstrap, state, transaction};
@@ -83,12 +84,27 @@ pub fn stream_settings(options: &Options, run: &RunSettings) -> Result<StreamSet
         bootstrap_on_start,
         request: request(options, start.gtid_mode)?,
         replay,
+        // A replay usually runs with the live daemon's options, and must not fence it.
+        exactly_once: exactly_once(options, &run.producer)?.filter(|_| !replay),
         recapture_schema: options.get(&RECAPTURE_SCHEMA)?,
         replica_server_id: replica_server_id(options, &start.state, replay)?,
         heartbeat_interval: heartbeat_interval.map(|it| if it < timeout { it } else { timeout / 2 }),
         retries_max: Some(options.get(&REPLICATION_RECONNECTION_RETRIES)?).filter(|&retries| retries > 0),
         start,
     })
+}
+
+fn exactly_once(options: &Options, producer: &producer::Settings) -> Result<Option<ExactlyOnce>, ConfigError> {
+    let (is_asked_for, is_ha) = (options.get(&EXACTLY_ONCE)?, options.get(&HA)?);
+    let producer::Settings::Kafka(kafka) = producer else {
+        return if is_asked_for { Err(options.invalid(&EXACTLY_ONCE, "it needs producer=kafka")) } else { Ok(None) };
+    };
+    if is_ha && !is_asked_for && options.is_set(&EXACTLY_ONCE) {
+        return Err(options.invalid(&EXACTLY_ONCE, "with Kafka, ha needs it to fence a leader that was frozen"));
+    }
+    let topic = options.get(&KAFKA_CHECKPOINT_TOPIC)?;
+    check_topic_name(&topic).map_err(|problem| options.invalid(&KAFKA_CHECKPOINT_TOPIC, problem))?;
+    Ok((is_asked_for || is_ha).then(|| ExactlyOnce::new(kafka.clone(), topic)))
 }
 
 pub fn start_settings(options: &Options) -> Result<start::Settings, ConfigError> {
@@ -109,7 +125,9 @@ pub fn start_settings(options: &Options) -> Result<start::Settings, ConfigError>
     if schemas_max == Some(0) {
         return Err(options.invalid(&MAX_SCHEMAS, "it must be at least 1"));
     }
-    let state = state::Settings { endpoint, database: options.get(&SCHEMA_DATABASE)?, client_id, schemas_max };
+    let (database, node_name) = (options.get(&SCHEMA_DATABASE)?, options.get(&RAFT_MEMBER_ID)?);
+    let has_standbys = options.get(&HA)?;
+    let state = state::Settings { endpoint, database, client_id, schemas_max, node_name, has_standbys };
     Ok(start::Settings {
         source,
         schema_server,
@@ -128,6 +146,11 @@ fn request(options: &Options, gtid_mode: bool) -> Result<Request, ConfigError> {
     // Maxwell takes a heartbeat as a third part, to choose a schema. The position alone does that here.
     let parse = |text: String| text.split(':').take(2).collect::<Vec<_>>().join(":").parse::<FilePosition>();
     let init_position = options.get(&INIT_POSITION)?.map(parse).transpose();
+    if options.is_set(&INIT_POSITION) && options.get(&HA)? && !options.get(&REPLAY)? {
+        let problem = "with ha, the stream would go back there whenever this node takes over. Stop all nodes, and start \
+                       one with it and --ha=false (with Kafka, also --exactly_once=true)";
+        return Err(options.invalid(&INIT_POSITION, problem));
+    }
     Ok(Request {
         start_from,
         init_position: init_position.map_err(|problem| options.invalid(&INIT_POSITION, problem))?,

@@ -23,6 +23,7 @@ pub fn read_files(paths: Vec<PathBuf>, settings: &RunSettings, stop: &Interrupt)
         source: Box::new(FileReader::new(paths)),
         decoder: Decoder::new(settings.decode.clone(), assembler, Checkpoint::default(), Schema::new(0)),
         producer: producer::open(&settings.producer, cancel.clone())?,
+        commits: None,
         cancel,
         halt: halt.clone(),
         may_send: Box::new(|| true),

@@ -3,6 +3,7 @@
 mod backoff;
 mod copying;
 mod files;
+mod opening;
 mod preflight;
 mod silence;
 mod stream;
@@ -39,6 +40,7 @@ pub struct StreamSettings {
     pub request: start::Request,
     /// Store nothing, and take no lease.
     pub replay: bool,
+    pub exactly_once: Option<producer::ExactlyOnce>,
     pub recapture_schema: bool,
     pub bootstrap: crate::bootstrap::Settings,
     pub bootstrap_on_start: bool,

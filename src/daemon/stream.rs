@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::{debug, info, warn};
 
 use super::backoff::Backoff;
+use super::opening::{Once, cancelled_by, confirm_lease, random_id};
 use super::silence::Silence;
 use super::supervise::supervise;
 use super::{DaemonError, RunSettings, StreamSettings, copying, preflight};
@@ -26,6 +27,8 @@ use crate::transaction::Assembler;
 const IDLE_STORE_INTERVAL: Duration = Duration::from_secs(10);
 /// A run that lasts this long ends an outage, even if it had nothing to send.
 const HEALTHY_RUN: Duration = Duration::from_secs(5);
+/// A node that wakes at the wrong moment can evict its successor's dump once. A rival with our id does it again at once.
+const STRAY_EVICTION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub fn stream(settings: &StreamSettings, run: &RunSettings, stop: &Interrupt) -> Result<(), DaemonError> {
     if let Err(error) = preflight::check(settings, run, stop) {
@@ -57,6 +60,8 @@ struct Stream<'a> {
     standing: Standing,
     /// `None` in a replay.
     store: Option<Store>,
+    once: Option<Once<'a>>,
+    last_evicted: Option<Instant>,
     last_stored: Instant,
     stored_position: Option<Position>,
     /// The binlog file that was being read when the history was last pruned.
@@ -83,6 +88,10 @@ impl<'a> Stream<'a> {
             let edits = start::recapture(&Scope::All, &mut standing, &mut source, store.as_mut())?;
             info!("the schema is captured again, and {} definitions differed", edits.len());
         }
+        // Kafka may keep such a run from starting for long, and a restart must not skip to a later present.
+        if let Some(store) = store.as_mut().filter(|_| is_new && settings.exactly_once.is_some()) {
+            store.save(&mut standing)?;
+        }
         preflight::warn_of_idle_patterns(&standing.schema, run);
         let (last_stored, backoff) = (Instant::now(), Backoff::new(settings.retries_max, &run.pipeline.vitals));
         Ok(Self {
@@ -92,6 +101,8 @@ impl<'a> Stream<'a> {
             stop,
             standing,
             store,
+            once: Once::new(settings, run),
+            last_evicted: None,
             last_stored,
             stored_position: None,
             pruned_in: None,
@@ -124,6 +135,10 @@ impl<'a> Stream<'a> {
             }
         });
         self.advance(progress);
+        // After these the run has waited for every answer.
+        if matches!(outcome, Ok(()) | Err(DaemonError::Start(_) | DaemonError::Stage(_))) {
+            self.standing.rest_series();
+        }
         if started.elapsed() >= HEALTHY_RUN {
             self.backoff.reset();
         }
@@ -136,12 +151,19 @@ impl<'a> Stream<'a> {
     }
 
     fn open_parts(&mut self, halt: &Interrupt) -> Result<Parts, DaemonError> {
-        let Self { settings, run, decode, standing, store, .. } = self;
+        let Self { settings, run, decode, standing, store, once, .. } = self;
         if let Some(store) = store {
             store.regain(standing, Patience::WaitUntil(halt))?;
         }
+        let cancel = Cancel::default();
+        let transactional = once.as_ref().map(|once| once.take_over(standing, &cancel, halt)).transpose()?;
         let mut source = Source::open(&settings.start, halt)?;
         start::check_resumable(standing, &mut source, store.as_mut())?;
+        match (&once, &store) {
+            (Some(_), _) => standing.continue_series(random_id()),
+            (None, Some(_)) => standing.end_series(),
+            (None, None) => {}
+        }
         if let Some(store) = store.as_mut().filter(|_| standing.has_news()) {
             store.save(standing)?;
         }
@@ -150,8 +172,11 @@ impl<'a> Stream<'a> {
         start::fetch_prepared(&boundary.prepared, &mut assembler, &source)?;
 
         run.pipeline.vitals.flow.expect_run();
-        let cancel = Cancel::default();
-        let producer = producer::open(&run.producer, cancel.clone())?;
+        confirm_lease(store.as_mut())?;
+        let open = || cancelled_by(halt, None, &cancel, || producer::open(&run.producer, cancel.clone()));
+        let producer = transactional.map_or_else(open, Ok)?;
+        let commits = once.as_ref().and_then(|once| once.commits(standing));
+        confirm_lease(store.as_mut())?;
         let request = DumpRequest {
             from: boundary.position.clone(),
             server_id: Some(settings.replica_server_id),
@@ -169,7 +194,7 @@ impl<'a> Stream<'a> {
         let certainty = store.as_ref().map(Store::certainty);
         let may_send = Box::new(move || certainty.as_ref().is_none_or(|is_certain| is_certain()));
         self.announce();
-        Ok(Parts { source: Box::new(dump), decoder, producer, cancel, halt: halt.clone(), may_send })
+        Ok(Parts { source: Box::new(dump), decoder, producer, commits, cancel, halt: halt.clone(), may_send })
     }
 
     fn announce(&mut self) {
@@ -205,6 +230,7 @@ impl<'a> Stream<'a> {
         if !is_idle || self.last_stored.elapsed() >= IDLE_STORE_INTERVAL {
             store.save(&mut self.standing)?;
             self.last_stored = Instant::now();
+            self.once.iter().for_each(|once| once.note_stored(&self.standing));
             // Where our heartbeats reach the binlog, even an idle stream moves.
             let position = &self.standing.checkpoint.boundary.position;
             if self.stored_position.replace(position.clone()).as_ref() == Some(position) && is_idle {
@@ -232,7 +258,12 @@ impl<'a> Stream<'a> {
         // Without news it is not worth waiting for a server that may be down.
         if has_news || store.certainty()() {
             let stored = store.regain(&mut self.standing, Patience::Fail).and_then(|()| store.save(&mut self.standing));
-            stored.or_else(|error| if has_news { Err(DaemonError::Unstored(error)) } else { Ok(()) })?;
+            match stored {
+                // The node that took over has gone on from the stored checkpoint.
+                Err(StateError::LeaseTaken { .. }) if self.settings.start.state.has_standbys => return Ok(()),
+                Err(error) if has_news => return Err(DaemonError::Unstored(error)),
+                _ => {}
+            }
         }
         info!("stopped at {}", self.standing.checkpoint.boundary.position);
         Ok(())
@@ -248,10 +279,14 @@ impl<'a> Stream<'a> {
             }
             DaemonError::Start(StartError::Source(cause)) if cause.is_eviction() => {
                 // A process that has taken over the lease evicts us rightly.
-                match self.store.as_mut().is_none_or(Store::confirm_lease) {
-                    true => Err(DaemonError::Evicted(self.settings.replica_server_id)),
-                    false => Err(StateError::LeaseLost.into()),
+                confirm_lease(self.store.as_mut())?;
+                let earlier = self.last_evicted.replace(Instant::now());
+                if self.settings.start.state.has_standbys
+                    && earlier.is_none_or(|it| it.elapsed() > STRAY_EVICTION_INTERVAL)
+                {
+                    return Err(StartError::NotYet("another node's dump has ended ours".into()).into());
                 }
+                Err(DaemonError::Evicted(self.settings.replica_server_id))
             }
             DaemonError::Start(StartError::Source(cause)) if cause.code() == Some(code::BINLOG_UNREADABLE) => {
                 let position = self.standing.checkpoint.boundary.position.to_string();

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::commits::Commits;
 use super::ledger::Ledger;
 use super::link::Link;
+use crate::checkpoint::Progress;
 use crate::interrupt::Interrupt;
 use crate::producer::{MessageBatch, Producer, ProducerError, Receipt};
 use crate::stage::encode::Piece;
 use crate::stage::{Halted, partition};
 use crate::vitals::{Activity, Vitals};
 
-pub(super) struct Delivery {
+pub struct Delivery {
     producer: Box<dyn Producer>,
+    commits: Option<Commits>,
     ledger: Arc<Ledger>,
     halt: Interrupt,
     may_send: Box<dyn Fn() -> bool + Send>,
@@ -23,14 +26,15 @@ pub(super) struct Delivery {
 impl Delivery {
     pub fn new(
         producer: Box<dyn Producer>,
+        commits: Option<Commits>,
         ledger: Arc<Ledger>,
         halt: Interrupt,
         may_send: Box<dyn Fn() -> bool + Send>,
     ) -> Self {
-        Self { producer, ledger, halt, may_send, is_inside_batch: false }
+        Self { producer, commits, ledger, halt, may_send, is_inside_batch: false }
     }
 
-    pub fn into_link(mut self, vitals: Arc<Vitals>) -> Link<Piece> {
+    pub(super) fn into_link(mut self, vitals: Arc<Vitals>) -> Link<Piece> {
         Box::new(move |parcel| {
             let _timing = vitals.clocks.start(Activity::Deliver);
             let (piece, _charge) = parcel.open();
@@ -38,23 +42,53 @@ impl Delivery {
         })
     }
 
-    fn deliver(&mut self, Piece { messages, progress }: Piece) -> Result<(), Halted> {
-        if !self.is_inside_batch && (self.halt.is_raised() || !(self.may_send)()) {
+    pub fn deliver(&mut self, Piece { messages, progress }: Piece) -> Result<(), Halted> {
+        if !self.is_inside_batch && !self.has_unfinished_commit() && (self.halt.is_raised() || !(self.may_send)()) {
             return Err(Halted);
         }
         self.is_inside_batch = progress.is_none();
-        let number = self.ledger.enter(messages.size_bytes(), progress).ok_or(Halted)?;
-        if messages.lines.is_empty() {
-            self.ledger.acknowledge(number, None, 0);
-            return Ok(());
-        }
-        self.send(messages, number).map_err(|error| {
+        let (number, uncommitted) = match self.commits {
+            Some(_) => (self.ledger.enter_uncommitted(messages.size_bytes(), progress.is_some()), progress),
+            None => (self.ledger.enter(messages.size_bytes(), progress), None),
+        };
+        let sent = self.send(messages, number.ok_or(Halted)?);
+        sent.and_then(|()| uncommitted.map_or(Ok(()), |progress| self.offer_commit(progress))).map_err(|error| {
             self.ledger.fail(error);
             Halted
         })
     }
 
+    fn has_unfinished_commit(&self) -> bool {
+        self.commits.as_ref().is_some_and(Commits::is_unfinished)
+    }
+
+    fn offer_commit(&mut self, progress: Progress) -> Result<(), ProducerError> {
+        let Some((progress, bookmark)) = self.commits.as_mut().and_then(|it| it.end_batch(progress)) else {
+            return Ok(());
+        };
+        let Some(bookmark) = bookmark else {
+            self.ledger.follow_commit(progress);
+            return Ok(());
+        };
+        let (ledger, halt, number) = (self.ledger.clone(), self.halt.clone(), self.ledger.await_commit(progress));
+        let receipt = Receipt::new(move |outcome| match outcome {
+            Ok(()) => ledger.commit(number),
+            Err(error) if ledger.awaits_commit() => {
+                ledger.fail(error);
+                halt.raise();
+            }
+            // The run has given up on it, for a cause that this would hide.
+            Err(_) => {}
+        });
+        self.producer.offer_commit(bookmark, receipt)
+    }
+
     fn send(&mut self, mut messages: MessageBatch, number: u64) -> Result<(), ProducerError> {
+        if messages.lines.is_empty() {
+            self.ledger.acknowledge(number, None, 0);
+            return Ok(());
+        }
+        self.commits.iter_mut().for_each(|commits| commits.note_messages(messages.lines.len()));
         partition::assign(&mut messages, |topic| self.producer.partition_count(topic))?;
         let (ledger, halt, sent) = (self.ledger.clone(), self.halt.clone(), Instant::now());
         let receipt = Receipt::counting(move |outcome| match outcome {
@@ -72,8 +106,12 @@ impl Drop for Delivery {
     /// Nothing more can be sent, so whatever still runs upstream may end. The producer lives until it has answered.
     fn drop(&mut self) {
         self.halt.raise();
-        if !std::thread::panicking() {
-            self.ledger.wait_for_all();
+        if std::thread::panicking() {
+            return;
         }
+        if self.has_unfinished_commit() {
+            self.ledger.give_up_on_commits();
+        }
+        self.ledger.wait_for_all();
     }
 }

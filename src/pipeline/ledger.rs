@@ -23,6 +23,12 @@ struct Book {
     head: u64,
     entries: VecDeque<Entry>,
     bytes: usize,
+    /// With `exactly_once` the entries have no progress. It waits here for a commit, which holds up no memory.
+    uncommitted: VecDeque<Offer>,
+    /// The entries below this number need no more commit.
+    committed_end: u64,
+    /// Of the last entries before `head`. The vitals get each once it is committed.
+    unreported: VecDeque<Acknowledgement>,
     acknowledged: Option<Progress>,
     failure: Option<ProducerError>,
     is_awaited: bool,
@@ -32,7 +38,17 @@ struct Book {
 struct Entry {
     bytes: usize,
     progress: Option<Progress>,
+    ends_batch: bool,
+    needs_commit: bool,
     acknowledgement: Option<Acknowledgement>,
+}
+
+/// A place at which the destination may commit.
+struct Offer {
+    number: u64,
+    /// It covers the entries below this number.
+    end: u64,
+    progress: Progress,
 }
 
 /// Whether the destination still answers.
@@ -49,12 +65,34 @@ impl Fill for Ledger {
     }
 }
 
+impl Book {
+    fn end(&self) -> u64 {
+        self.head + self.entries.len() as u64
+    }
+
+    fn is_waiting(&self) -> bool {
+        !self.entries.is_empty() || !self.uncommitted.is_empty()
+    }
+
+    fn commit(&mut self, offer: Offer) {
+        self.committed_end = offer.end;
+        self.pass(offer.progress);
+    }
+
+    fn pass(&mut self, progress: Progress) {
+        self.acknowledged = Some(progress.after(self.acknowledged.take()));
+    }
+}
+
 impl Ledger {
     pub fn new(unacknowledged_bytes_max: usize, vitals: Arc<Vitals>) -> Self {
         let book = Book {
             head: 0,
             entries: VecDeque::new(),
             bytes: 0,
+            uncommitted: VecDeque::new(),
+            committed_end: 0,
+            unreported: VecDeque::new(),
             acknowledged: None,
             failure: None,
             is_awaited: false,
@@ -65,14 +103,25 @@ impl Ledger {
 
     /// Waits for room, and returns the number to settle the batch by. `None` once any batch has failed.
     pub fn enter(&self, message_bytes: usize, progress: Option<Progress>) -> Option<u64> {
+        let (bytes, ends_batch) = (message_bytes + ENTRY_BYTES, progress.is_some());
+        self.add(Entry { bytes, progress, ends_batch, needs_commit: false, acknowledgement: None })
+    }
+
+    /// Like [`Self::enter`], where the acknowledgement only frees the memory. A transaction may outgrow that.
+    pub fn enter_uncommitted(&self, message_bytes: usize, ends_batch: bool) -> Option<u64> {
         let bytes = message_bytes + ENTRY_BYTES;
-        let mut book = self.wait_while(|book| book.bytes > 0 && book.bytes + bytes > self.unacknowledged_bytes_max);
+        self.add(Entry { bytes, progress: None, ends_batch, needs_commit: true, acknowledgement: None })
+    }
+
+    fn add(&self, entry: Entry) -> Option<u64> {
+        let mut book =
+            self.wait_while(|book| book.bytes > 0 && book.bytes + entry.bytes > self.unacknowledged_bytes_max);
         if book.failure.is_some() {
             return None;
         }
-        book.bytes += bytes;
-        book.entries.push_back(Entry { bytes, progress, acknowledgement: None });
-        Some(book.head + book.entries.len() as u64 - 1)
+        book.bytes += entry.bytes;
+        book.entries.push_back(entry);
+        Some(book.end() - 1)
     }
 
     /// `latency` is `None` for a batch with no messages.
@@ -81,18 +130,60 @@ impl Ledger {
         let index = number.checked_sub(book.head).expect("a batch is acknowledged once") as usize;
         book.answers += u64::from(latency.is_some());
         let entry = &mut book.entries[index];
-        entry.acknowledgement =
-            Some(Acknowledgement { latency, skipped_messages, ends_batch: entry.progress.is_some() });
+        entry.acknowledgement = Some(Acknowledgement { latency, skipped_messages, ends_batch: entry.ends_batch });
         while let Some(entry) = book.entries.pop_front_if(|entry| entry.acknowledgement.is_some()) {
-            entry.acknowledgement.into_iter().for_each(|it| self.vitals.flow.acknowledge(it));
+            book.unreported.extend(entry.acknowledgement);
             book.head += 1;
             book.bytes -= entry.bytes;
-            if let Some(progress) = entry.progress {
-                let earlier = book.acknowledged.take();
-                book.acknowledged = Some(progress.after(earlier));
+            if !entry.needs_commit {
+                book.committed_end = book.head;
             }
+            entry.progress.into_iter().for_each(|progress| book.pass(progress));
         }
-        self.wake(book);
+        self.publish(book);
+    }
+
+    /// Keeps the progress of all entries so far until [`Self::commit`] is called with the number that this returns, or
+    /// with a later one.
+    pub fn await_commit(&self, progress: Progress) -> u64 {
+        let mut book = self.book.lock().unwrap();
+        let end = book.end();
+        book.uncommitted.push_back(Offer { number: end, end, progress });
+        end
+    }
+
+    /// For progress that has no message since the last [`Self::await_commit`], and so holds together with that.
+    pub fn follow_commit(&self, progress: Progress) {
+        let mut book = self.wait_while(|book| {
+            book.unreported.len() * ENTRY_BYTES > self.unacknowledged_bytes_max && !book.uncommitted.is_empty()
+        });
+        let end = book.end();
+        match book.uncommitted.pop_back() {
+            Some(last) => {
+                book.uncommitted.push_back(Offer { end, progress: progress.after(Some(last.progress)), ..last })
+            }
+            None => book.commit(Offer { number: end, end, progress }),
+        }
+        self.publish(book);
+    }
+
+    pub fn commit(&self, number: u64) {
+        let mut book = self.book.lock().unwrap();
+        book.answers += 1;
+        while let Some(offer) = book.uncommitted.pop_front_if(|offer| offer.number <= number) {
+            book.commit(offer);
+        }
+        self.publish(book);
+    }
+
+    pub fn awaits_commit(&self) -> bool {
+        !self.book.lock().unwrap().uncommitted.is_empty()
+    }
+
+    /// For when messages were sent that no offer will follow. Once they are acknowledged, every commit that can still
+    /// come has come, and the rest is given up.
+    pub fn give_up_on_commits(&self) {
+        self.wait_while(|book| !book.entries.is_empty()).uncommitted.clear();
     }
 
     /// The failed batch is never acknowledged, so the checkpoint stays in front of it.
@@ -111,9 +202,9 @@ impl Ledger {
         self.book.lock().unwrap().failure.clone()
     }
 
-    /// Returns when every batch is acknowledged, or one has failed.
+    /// Returns when every batch is acknowledged and committed, or one has failed.
     pub fn wait_for_all(&self) {
-        drop(self.wait_while(|book| !book.entries.is_empty()));
+        drop(self.wait_while(Book::is_waiting));
     }
 
     /// What has been acknowledged since the last call.
@@ -123,7 +214,7 @@ impl Ledger {
 
     pub fn pulse(&self) -> Pulse {
         let book = self.book.lock().unwrap();
-        Pulse { answers: book.answers, is_waiting: !book.entries.is_empty() }
+        Pulse { answers: book.answers, is_waiting: book.is_waiting() }
     }
 
     fn wait_while(&self, is_blocked: impl Fn(&Book) -> bool) -> MutexGuard<'_, Book> {
@@ -132,6 +223,13 @@ impl Ledger {
             book.is_awaited
         };
         self.settled.wait_while(self.book.lock().unwrap(), must_wait).unwrap()
+    }
+
+    fn publish(&self, mut book: MutexGuard<'_, Book>) {
+        let uncommitted = book.head.saturating_sub(book.committed_end) as usize;
+        let count = book.unreported.len().saturating_sub(uncommitted);
+        book.unreported.drain(..count).for_each(|acknowledgement| self.vitals.flow.acknowledge(acknowledgement));
+        self.wake(book);
     }
 
     /// Waking is a system call even when nobody waits.

@@ -4,6 +4,7 @@
 //! is the one way to recover, from a fault of the source and of a destination alike.
 
 mod budget;
+mod commits;
 mod delivery;
 mod ledger;
 mod link;
@@ -16,10 +17,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use budget::Budget;
+pub use commits::{Commits, Committed};
+pub use delivery::Delivery;
 pub use ledger::{Ledger, Pulse};
 pub use threads::Settings as ThreadSettings;
 
-use self::delivery::Delivery;
 use self::link::{Link, Parcel};
 use self::pool::Pool;
 use self::reporting::{ReportingDecoder, ReportingFilter};
@@ -51,6 +53,8 @@ pub struct Parts {
     pub source: Box<dyn EventSource>,
     pub decoder: Decoder,
     pub producer: Box<dyn Producer>,
+    /// For a producer with transactions.
+    pub commits: Option<Commits>,
     /// The producer's.
     pub cancel: Cancel,
     /// Raising it ends the run after the batch being sent. The source must heed it. The run raises it when it ends.
@@ -77,7 +81,7 @@ pub struct Run {
 
 impl Run {
     pub fn start(settings: &Settings, parts: Parts) -> Self {
-        let Parts { source, decoder, producer, cancel, halt, may_send } = parts;
+        let Parts { source, decoder, producer, commits, cancel, halt, may_send } = parts;
         let (budget, shape) = (settings.budget, Shape::choose(&settings.threads));
         let vitals = &settings.vitals;
         let crew = Crew::new(&shape, vitals.clone());
@@ -89,7 +93,7 @@ impl Run {
         vitals.clocks.set_threads(Activity::Encode, shape.encoders);
 
         // Built from the far end, since each link owns the next.
-        let delivery = Delivery::new(producer, ledger.clone(), halt, may_send).into_link(vitals.clone());
+        let delivery = Delivery::new(producer, commits, ledger.clone(), halt, may_send).into_link(vitals.clone());
         let new_encoder = || Encoder::new(settings.encode.clone());
         let encode = match shape.encoders {
             0 => crew.detach_if(shape.threads > 1, "encode", crew.fuse(Activity::Encode, new_encoder(), delivery)),

@@ -5,6 +5,7 @@ pub mod aws;
 mod batch;
 pub mod brokers;
 mod cancel;
+mod commit;
 pub mod courier;
 pub mod exec;
 #[cfg(feature = "google")]
@@ -19,7 +20,8 @@ mod settings;
 
 pub use batch::{Message, MessageBatch, Placement, Route};
 pub use cancel::Cancel;
-pub use kafka::{KafkaSettingError, KafkaSettings, check_topic_name};
+pub use commit::Bookmark;
+pub use kafka::{ExactlyOnce, KafkaSettingError, KafkaSettings, check_topic_name};
 pub use promise::{Durability, Order, Promise};
 pub use receipt::Receipt;
 pub use settings::{Settings, open};
@@ -50,6 +52,13 @@ pub trait Producer: Send {
     ///
     /// The receipt must be settled without any further call, in any order and from any thread.
     fn send(&mut self, batch: MessageBatch, receipt: Receipt) -> Result<(), ProducerError>;
+
+    /// Lets a producer with transactions commit all that was sent so far, together with `bookmark`. The receipt is
+    /// settled once that, or a later offer, is committed.
+    fn offer_commit(&mut self, _bookmark: Bookmark, receipt: Receipt) -> Result<(), ProducerError> {
+        receipt.settle(Ok(()));
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -3,6 +3,7 @@
 //! All of it reads the binlog beside the main dump, and none of it sends a message.
 
 mod backlog;
+mod catch_up;
 mod failover;
 mod lineage;
 mod maxwell;
@@ -16,6 +17,7 @@ mod sequence;
 mod source;
 
 pub use backlog::{Backlog, backlog, check_readable};
+pub use catch_up::{Lead, catch_up};
 pub use maxwell::{hand_back, take_over_or_begin};
 pub use past::{Scope, recapture};
 pub use place::{Request, StartFrom};

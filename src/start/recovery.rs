@@ -27,8 +27,9 @@ pub(super) fn recover(standing: &mut Standing, source: &mut Source<'_>, store: &
             source.identity
         );
         let checkpoint = checkpoint_at(Position::in_file(at), heartbeat.schema_id, Vec::new());
-        *standing =
-            Standing::anew(source.identity.clone(), Checkpoint { heartbeat: Some(heartbeat), ..checkpoint }, schema);
+        let checkpoint = Checkpoint { heartbeat: Some(heartbeat), ..checkpoint };
+        let earlier = std::mem::replace(standing, Standing::anew(source.identity.clone(), checkpoint, schema));
+        standing.stream_id = earlier.stream_id;
         return Ok(());
     }
     Err(StartError::Impossible(format!(

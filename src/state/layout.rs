@@ -59,6 +59,8 @@ pub(super) struct Record {
     pub checkpoint: Checkpoint,
     #[serde(default, skip_serializing_if = "Handover::is_empty")]
     pub maxwell: Handover,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream_id: Option<u64>,
 }
 
 /// One client's names, ready to stand in a statement.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Settings, StateError};
 use crate::source::{Connection, SourceError, code};
 
-pub(super) const LEASE_TIME: Duration = Duration::from_secs(10);
+pub const LEASE_TIME: Duration = Duration::from_secs(10);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Dropping it closes the session, which frees the lock.
@@ -18,8 +18,28 @@ pub(super) struct Loan(Weak<Shared>);
 struct Shared {
     /// `None` after any error, since a transaction may be left open.
     connection: Mutex<Option<Connection>>,
-    /// Until when the server cannot have given the lock to another.
-    certain_until: Mutex<Instant>,
+    term: Mutex<Term>,
+}
+
+/// Until when the server cannot have given the lock to another.
+#[derive(Clone, Copy, Debug)]
+pub struct Term(Instant);
+
+impl Term {
+    /// The server counts from when it got the statement, so we must count from when we sent it, not from the answer.
+    pub fn after_statement(sent: Instant, has_succeeded: bool) -> Self {
+        Self(if has_succeeded { sent + LEASE_TIME } else { sent })
+    }
+
+    pub fn covers(self, now: Instant) -> bool {
+        now < self.0
+    }
+}
+
+/// Whether the `stored` epoch and holder show that another process has had the lease since we took it. A lower epoch is
+/// that of a new primary, which lacks our last writes.
+pub fn is_successor(stored: (u64, &str), ours: (u64, &str)) -> bool {
+    stored.0 >= ours.0 && stored != ours
 }
 
 pub(super) enum Locking {
@@ -49,7 +69,7 @@ pub(super) fn try_lock(connection: &mut Connection, settings: &Settings) -> Resu
 impl Lease {
     /// Keeps the session of a lock alive, also while the daemon is busy with a long capture.
     pub fn keep(connection: Connection) -> Self {
-        let shared = Shared { connection: Mutex::new(Some(connection)), certain_until: Mutex::new(Instant::now()) };
+        let shared = Shared { connection: Mutex::new(Some(connection)), term: Mutex::new(Term(Instant::now())) };
         let lease = Self(Arc::new(shared));
         let loan = lease.lend();
         let keeper = std::thread::Builder::new().name("lease".into()).spawn(move || renew(&loan));
@@ -73,7 +93,7 @@ impl Lease {
 impl Loan {
     /// Says, without waiting for the server, whether the lease is certain to be ours.
     pub fn is_certain(&self) -> bool {
-        self.0.upgrade().is_some_and(|shared| Instant::now() < *shared.certain_until.lock().unwrap())
+        self.0.upgrade().is_some_and(|shared| shared.term.lock().unwrap().covers(Instant::now()))
     }
 
     pub fn with_session<T>(
@@ -92,7 +112,7 @@ impl Shared {
         if outcome.is_err() {
             *connection = None;
         }
-        *self.certain_until.lock().unwrap() = if outcome.is_ok() { started + LEASE_TIME } else { started };
+        *self.term.lock().unwrap() = Term::after_statement(started, outcome.is_ok());
         outcome
     }
 }

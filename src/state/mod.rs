@@ -11,6 +11,7 @@ mod survey;
 mod write;
 
 pub use layout::prepare_database;
+pub use lease::{LEASE_TIME, Term, is_successor};
 pub use read::Reader;
 pub use requests::{Request, RequestStatus, Requests};
 pub use standing::Standing;
@@ -29,6 +30,10 @@ pub struct Settings {
     pub client_id: String,
     /// How many schema versions to keep, beside those that the checkpoint needs.
     pub schemas_max: Option<u32>,
+    /// Shown to others, beside the host and the process id.
+    pub node_name: Option<String>,
+    /// Other nodes stand by, which only a named lock can hold back.
+    pub has_standbys: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +54,11 @@ pub enum StateError {
     LeaseLost,
     #[error("the server of the state database is read-only")]
     ReadOnly,
+    #[error(
+        "ha needs named locks (GET_LOCK), which the server of the state database lacks, as Galera clusters do. Keep the \
+         state on another server, or run one node without ha"
+    )]
+    NoLocks,
 }
 
 impl StateError {
@@ -56,7 +66,11 @@ impl StateError {
         match self {
             Self::Source(error) => error.is_transient(),
             Self::Blocked | Self::LeaseLost | Self::ReadOnly => true,
-            Self::NewerFormat { .. } | Self::Unreadable { .. } | Self::LeaseTaken { .. } | Self::HandedBack => false,
+            Self::NewerFormat { .. }
+            | Self::Unreadable { .. }
+            | Self::LeaseTaken { .. }
+            | Self::HandedBack
+            | Self::NoLocks => false,
         }
     }
 }

@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
         let tenure = tenure(&mut self.connection, self.settings)?;
         let Some(record) = tenure.and_then(|tenure| tenure.record) else { return Ok(None) };
         let schema = self.schema_where(&format!("until_id = {CURRENT}"), record.lower_case_table_names)?;
-        Ok(Some(Standing::stored(record.source, record.checkpoint, schema, record.maxwell)))
+        Ok(Some(Standing::stored(record, schema)))
     }
 
     pub fn schema(&mut self, id: u64, lower_case_table_names: u8) -> Result<Schema, StateError> {

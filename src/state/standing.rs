@@ -1,8 +1,11 @@
 //! Where a client stands, and what of that is not stored yet.
 
+use tracing::warn;
+
 use super::Request;
+use super::layout::Record;
 use super::maxwell::Handover;
-use crate::checkpoint::{Checkpoint, ClosedCopy, Progress, Revision};
+use crate::checkpoint::{Checkpoint, ClosedCopy, Progress, Revision, Serial};
 use crate::schema::{Edit, Schema};
 use crate::source::ServerIdentity;
 
@@ -13,6 +16,8 @@ pub struct Standing {
     /// The one of `checkpoint.schema_id`.
     pub schema: Schema,
     pub handover: Handover,
+    /// Random, from the first start with `exactly_once` on. Clients of different servers often have the same name.
+    pub stream_id: Option<u64>,
     pub(super) history: History,
     pub(super) revisions: Vec<Revision>,
     pub(super) closed_copies: Vec<ClosedCopy>,
@@ -41,6 +46,7 @@ impl Standing {
             checkpoint,
             schema,
             handover: Handover::default(),
+            stream_id: None,
             history: History::StartsAnew,
             revisions,
             closed_copies,
@@ -54,8 +60,15 @@ impl Standing {
         Self { history: History::Rewinds(checkpoint.schema_id), ..Self::anew(source, checkpoint, schema) }
     }
 
-    pub(super) fn stored(source: ServerIdentity, checkpoint: Checkpoint, schema: Schema, handover: Handover) -> Self {
-        Self { handover, history: History::Continues, has_news: false, ..Self::anew(source, checkpoint, schema) }
+    pub(super) fn stored(record: Record, schema: Schema) -> Self {
+        let Record { source, checkpoint, maxwell: handover, stream_id, .. } = record;
+        Self {
+            handover,
+            stream_id,
+            history: History::Continues,
+            has_news: false,
+            ..Self::anew(source, checkpoint, schema)
+        }
     }
 
     pub fn has_news(&self) -> bool {
@@ -76,6 +89,27 @@ impl Standing {
         let (schema_id, position) = (checkpoint.schema_id, checkpoint.boundary.position.clone());
         let revisions = vec![Revision { schema_id, position, edits, is_captured: true }];
         self.advance(Progress { checkpoint, revisions, closed_copies: Vec::new(), is_worth_storing: true });
+    }
+
+    /// Before a run with `exactly_once`. The result must be stored before anything is sent.
+    pub fn continue_series(&mut self, new_series: u64) {
+        self.checkpoint.serial.get_or_insert(Serial::first_of(new_series)).is_final = false;
+        self.has_news = true;
+    }
+
+    /// After such a run, if no commit is in doubt. That alone is not worth a write.
+    pub fn rest_series(&mut self) {
+        self.checkpoint.serial.iter_mut().for_each(|serial| serial.is_final = true);
+    }
+
+    /// Before anything is sent outside the series. Old rows may then follow the destination's checkpoint, so to skip to
+    /// that later on would leave consumers with stale values.
+    pub fn end_series(&mut self) {
+        let Some(serial) = self.checkpoint.serial.take() else { return };
+        self.has_news = true;
+        if !serial.is_final {
+            warn!("the last run with exactly_once did not stop cleanly, so what it sent last may be repeated");
+        }
     }
 
     /// For a daemon that stores nothing, and for one that just has.

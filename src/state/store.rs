@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use tracing::info;
 
 use super::layout::{Names, create_missing};
-use super::lease::{LEASE_TIME, Lease, Loan, Locking, try_lock};
+use super::lease::{LEASE_TIME, Lease, Loan, Locking, is_successor, try_lock};
 use super::maxwell::{Handover, Parcel};
 use super::read::{Tenure, tenure};
 use super::write::Writer;
@@ -41,7 +41,8 @@ pub enum Patience<'a> {
 impl Store {
     pub fn new(settings: &Settings) -> Self {
         let host = sysinfo::System::host_name().unwrap_or_default();
-        let holder = format!("process {} on {host:.200}", std::process::id());
+        let process = format!("process {} on {host:.100}", std::process::id());
+        let holder = settings.node_name.as_ref().map_or(process.clone(), |name| format!("{name:.100} ({process})"));
         let (settings, names) = (settings.clone(), Names::new(settings));
         Self {
             settings,
@@ -62,7 +63,8 @@ impl Store {
 
     /// Asks the server whether the lease is still ours.
     pub fn confirm_lease(&mut self) -> bool {
-        self.write(|writer| Ok(writer.connection.execute("DO 1")?)).is_ok()
+        let (epoch, holder) = (self.epoch, self.holder.clone());
+        self.write(|writer| writer.confirm(epoch, &holder)).is_ok()
     }
 
     /// Says, without waiting for the server, whether the present lease is certain to be ours.
@@ -85,8 +87,7 @@ impl Store {
             return Ok(());
         }
         let (mut connection, has_lock) = self.lock(patience)?;
-        // A lower epoch is that of a new primary, which lacks our last writes.
-        let is_successor = |it: &Tenure| it.epoch > self.epoch || (it.epoch == self.epoch && it.holder != self.holder);
+        let is_successor = |it: &Tenure| is_successor((it.epoch, &it.holder), (self.epoch, &self.holder));
         match tenure(&mut connection, &self.settings)? {
             Some(other)
                 if is_successor(&other) && other.record.as_ref().is_some_and(|it| it.maxwell.is_handed_back) =>
@@ -178,6 +179,7 @@ impl Store {
         loop {
             match try_lock(&mut connection, &self.settings)? {
                 Locking::Locked => return Ok((connection, true)),
+                Locking::Unsupported if self.settings.has_standbys => return Err(StateError::NoLocks),
                 Locking::Unsupported => return Ok((connection, false)),
                 Locking::Taken => {}
             }

@@ -32,6 +32,14 @@ impl Writer<'_> {
         ))
     }
 
+    /// Fails if another process has claimed the lease since.
+    pub fn confirm(&mut self, epoch: u64, holder: &str) -> Result<(), StateError> {
+        let (Names { checkpoints, client, .. }, holder) = (self.names, quote_text(holder));
+        let ours = format!("client_id = {client} AND epoch = {epoch} AND holder = {holder}");
+        let rows = self.connection.query(&format!("SELECT 1 FROM {checkpoints} WHERE {ours}"))?;
+        if rows.is_empty() { Err(StateError::LeaseLost) } else { Ok(()) }
+    }
+
     /// Stores the checkpoint with the schemas that it has passed and a heartbeat, all or nothing.
     pub fn save(&mut self, epoch: u64, holder: &str, standing: &Standing, heartbeat: i64) -> Result<(), StateError> {
         self.save_uncommitted(epoch, holder, standing, heartbeat)?;
@@ -52,6 +60,7 @@ impl Writer<'_> {
             lower_case_table_names: standing.schema.lower_case_table_names(),
             checkpoint: standing.checkpoint.clone(),
             maxwell: standing.handover.clone(),
+            stream_id: standing.stream_id,
         });
         self.connection.execute("BEGIN")?;
         let matched = self.connection.execute(&format!(

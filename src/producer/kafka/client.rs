@@ -80,6 +80,11 @@ impl Client {
         self.producer.context()
     }
 
+    /// For the calls that begin and end transactions.
+    pub fn native(&self) -> &BaseProducer<Flights> {
+        &self.producer
+    }
+
     pub fn has_met_cluster(&self, timeout: Duration) -> bool {
         self.producer.client().fetch_cluster_id(timeout).is_some()
     }
@@ -182,7 +187,17 @@ fn collect_reports(producer: &BaseProducer<Flights>, stop: &Cancel) {
         producer.poll(Cancel::CHECK_INTERVAL);
         match fatal {
             Some((code, reason)) => drop(producer.context().fail(|| Failure::of(code, &format!("Kafka: {reason}")))),
+            None if producer.context().has_unexplained_purge() => explain_purge(producer),
             None => producer.context().warn_if_overdue(),
         }
+    }
+}
+
+/// A failed transaction tells its cause only to the next call about transactions, which then does nothing else.
+fn explain_purge(producer: &BaseProducer<Flights>) {
+    if let Err(KafkaError::Transaction(error)) = producer.begin_transaction()
+        && error.txn_requires_abort()
+    {
+        producer.context().fail(|| Failure::of(error.code(), &format!("Kafka: {}", error.string())));
     }
 }

@@ -40,6 +40,10 @@ impl Failure {
             Code::UnsupportedFeature | Code::UnsupportedForMessageFormat | Code::ClusterAuthorizationFailed => {
                 (Kind::NotIdempotent, "")
             }
+            Code::TransactionalIdAuthorizationFailed => {
+                (Kind::Permanent, "; grant this client Write on the transactional ids that begin with heaviside-")
+            }
+            Code::InvalidTransactionTimeout => (Kind::Permanent, "; lower kafka.transaction.timeout.ms"),
             Code::UnsupportedCompressionType => (Kind::Permanent, "; choose another kafka.compression.type"),
             Code::InvalidTimestamp => (Kind::Permanent, "; check this machine's clock"),
             Code::InvalidRecord | Code::PolicyViolation => (Kind::Permanent, "; the broker's log says why"),

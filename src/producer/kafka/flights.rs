@@ -31,6 +31,7 @@ struct State {
     login_refusal: Option<String>,
     /// When to warn, if no message is acknowledged before.
     overdue_at: Instant,
+    has_purged: bool,
     outage_logged_at: Option<Instant>,
 }
 
@@ -52,6 +53,7 @@ impl Flights {
             failure: None,
             login_refusal: None,
             overdue_at: Instant::now(),
+            has_purged: false,
             outage_logged_at: None,
         };
         Self { servers: servers.into(), state: Mutex::new(state), changed: Condvar::new() }
@@ -101,6 +103,12 @@ impl Flights {
         self.changed.notify_all();
         receipts.into_iter().for_each(|receipt| receipt.settle(Err(failure.clone().into())));
         failure
+    }
+
+    /// Whether the client has discarded messages, with no failure to say why.
+    pub fn has_unexplained_purge(&self) -> bool {
+        let state = self.lock();
+        state.has_purged && state.failure.is_none()
     }
 
     /// Fails if the brokers are there but will not talk to us, which waiting cannot mend.
@@ -175,8 +183,8 @@ impl ProducerContext for Flights {
             Err(refusal) => refusal,
         };
         match error.rdkafka_error_code().unwrap_or(Code::Fail) {
-            // These follow from a fatal error or from dropping the client, and would hide the cause.
-            Code::PurgeQueue | Code::PurgeInflight | Code::Fatal => {}
+            // These follow from a fatal error, a failed transaction or dropping the client, and would hide the cause.
+            Code::PurgeQueue | Code::PurgeInflight | Code::Fatal => self.lock().has_purged = true,
             code => drop(self.fail(|| Failure::of(code, &format!("Kafka refused a message for {}", message.topic())))),
         }
     }
@@ -185,7 +193,7 @@ impl ProducerContext for Flights {
 impl ClientContext for Flights {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         // Failures reach the log by other ways, if they last. The gapless setting is our choice, not the user's.
-        let is_news = !matches!(facility, "FAIL" | "FATAL" | "ERROR" | "GETPID" | "TERMINATE")
+        let is_news = !matches!(facility, "FAIL" | "FATAL" | "ERROR" | "GETPID" | "TERMINATE" | "TXNERR")
             && !message.contains("enable.gapless.guarantee");
         if is_news && level as i32 <= RDKafkaLogLevel::Warning as i32 {
             tracing::warn!("Kafka client: {message}");

@@ -8,6 +8,8 @@ mod check;
 mod client;
 mod failure;
 mod flights;
+mod lessons;
+mod once;
 mod security;
 mod settings;
 #[cfg(test)]
@@ -21,6 +23,8 @@ use std::time::{Duration, Instant};
 pub(super) use check::check;
 use client::{Client, Record};
 use failure::{Failure, Kind};
+use lessons::Lessons;
+pub use once::ExactlyOnce;
 pub use settings::{KafkaSettingError, KafkaSettings};
 use settings::{Shape, USUAL_BYTES_MAX};
 pub use topic::check_topic_name;
@@ -41,6 +45,8 @@ pub(super) struct Kafka {
     admin: Admin,
     topics: Vec<Topic>,
     topic_ids: HashMap<String, usize>,
+    /// Only with transactions, where a client cannot be replaced within a run.
+    lessons: Option<Lessons>,
 }
 
 struct Topic {
@@ -74,8 +80,12 @@ enum Offer {
 
 impl Kafka {
     pub(super) fn open(settings: &KafkaSettings, cancel: Cancel) -> Result<Self, ProducerError> {
+        Self::open_taught(settings, None, cancel)
+    }
+
+    fn open_taught(settings: &KafkaSettings, lessons: Option<Lessons>, cancel: Cancel) -> Result<Self, ProducerError> {
         let batch_bytes_max = settings.batch_bytes_max.min(settings.message_bytes_max).clamp(1, USUAL_BYTES_MAX);
-        let shape = Shape { is_idempotent: true, batch_bytes_max };
+        let shape = lessons.as_ref().and_then(Lessons::shape).unwrap_or(Shape { is_idempotent: true, batch_bytes_max });
         let client = Client::open(settings, shape)?;
         let started = Instant::now();
         while started.elapsed() < GREETING_TIME_MAX && !client.has_met_cluster(Cancel::CHECK_INTERVAL) {
@@ -84,7 +94,7 @@ impl Kafka {
         }
         let admin = settings.admin_config().create().map_err(client::creation_failure)?;
         let (topics, topic_ids) = Default::default();
-        Ok(Self { settings: settings.clone(), cancel, shape, client, admin, topics, topic_ids })
+        Ok(Self { settings: settings.clone(), cancel, shape, client, admin, topics, topic_ids, lessons })
     }
 
     /// Looks the topic up if it is new, or if what we know of it is old.
@@ -115,7 +125,8 @@ impl Kafka {
         };
         if let Some(batch_bytes_max) = message_bytes_max.filter(|&bytes| bytes < self.shape.batch_bytes_max) {
             self.drain()?;
-            self.reopen(Shape { batch_bytes_max: batch_bytes_max.max(1), ..self.shape })?;
+            let shape = Shape { batch_bytes_max: batch_bytes_max.max(1), ..self.shape };
+            self.reopen(shape, &format!("the topic {name} needs smaller batches"))?;
         }
         Ok(Topic { partition_count, message_bytes_max, standing, looked_up_at: Instant::now() })
     }
@@ -172,29 +183,39 @@ impl Kafka {
 
     fn send_alone<'a>(&mut self, record: Record<'a>, outgoing: &mut Outgoing<'a>) -> Result<Offer, Failure> {
         self.flush(outgoing)?;
+        let size = record.value(outgoing.batch).len();
+        if let Some(failure) = self.lessons.as_ref().and_then(|lessons| lessons.refusal(record.topic, size)) {
+            return self.accept_refusal(record, failure);
+        }
         let Err(failure) = self.deliver(record, outgoing.batch) else {
             self.topics[record.topic_id].standing = Standing::Proven;
             return Ok(Offer::Taken);
         };
-        let offer = if failure.kind == Kind::TooLarge {
-            Offer::TooLarge
-        } else {
-            self.topics[record.topic_id].standing = self.give_up_on_topic(failure)?;
-            Offer::Taken
-        };
-        self.reopen(self.shape)?;
+        let offer = self.accept_refusal(record, failure.clone())?;
+        self.lessons.iter().for_each(|lessons| lessons.note_refusal(record.topic, size, failure.clone()));
+        self.reopen(self.shape, &format!("Kafka refused a message for {}", record.topic))?;
         Ok(offer)
+    }
+
+    fn accept_refusal(&mut self, record: Record, failure: Failure) -> Result<Offer, Failure> {
+        if failure.kind == Kind::TooLarge {
+            return Ok(Offer::TooLarge);
+        }
+        self.topics[record.topic_id].standing = self.give_up_on_topic(failure)?;
+        Ok(Offer::Taken)
     }
 
     /// Sends one record and waits for the answer, giving up idempotence if that is what stands in the way.
     fn deliver(&mut self, record: Record, batch: &Arc<MessageBatch>) -> Result<(), Failure> {
         match self.client.produce(batch, &mut [record], None).and_then(|()| self.drain()) {
-            Err(failure) if failure.kind == Kind::NotIdempotent && self.shape.is_idempotent => {
+            Err(failure)
+                if failure.kind == Kind::NotIdempotent && self.shape.is_idempotent && self.lessons.is_none() =>
+            {
                 tracing::warn!(
                     "sending without idempotence, which is slower and may repeat messages in a retry. {}",
                     failure.text()
                 );
-                self.reopen(Shape { is_idempotent: false, ..self.shape })?;
+                self.reopen(Shape { is_idempotent: false, ..self.shape }, failure.text())?;
                 self.deliver(record, batch)
             }
             Err(failure) if failure.kind == Kind::NotIdempotent => {
@@ -246,7 +267,12 @@ impl Kafka {
         self.client.flights().wait(0, &self.cancel)
     }
 
-    fn reopen(&mut self, shape: Shape) -> Result<(), Failure> {
+    /// A transaction does not outlive its client, so there the run must start again.
+    fn reopen(&mut self, shape: Shape, reason: &str) -> Result<(), Failure> {
+        if let Some(lessons) = &self.lessons {
+            lessons.note_shape(shape);
+            return Err(Failure::new(Kind::Transient, format!("{reason}, which takes a new transaction")));
+        }
         self.client = Client::open(&self.settings, shape)?;
         self.shape = shape;
         Ok(())

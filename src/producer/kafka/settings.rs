@@ -36,7 +36,7 @@ const GUARANTEES: [(&[&str], &[&str]); 8] = [
     (&["max.in.flight", "max.in.flight.requests.per.connection"], &["1"]),
     (&["queuing.strategy"], &["fifo"]),
     (&["delivery.report.only.error"], &["false"]),
-    (&["transactional.id", "queue.buffering.max.messages", "queue.buffering.max.kbytes"], &[]),
+    (&["queue.buffering.max.messages", "queue.buffering.max.kbytes"], &[]),
 ];
 
 #[derive(Clone)]
@@ -48,6 +48,9 @@ pub struct KafkaSettings {
     pub(super) unacknowledged_bytes_max: usize,
     pub(super) metadata_age_max: Duration,
     pub(super) drops_refused_messages: bool,
+    /// `kafka.transactional.id`, which counts only with `exactly_once`.
+    pub(super) chosen_id: Option<String>,
+    pub(super) transactional_id: Option<String>,
     /// The template, only to be shown and checked.
     pub(super) topic: String,
 }
@@ -75,6 +78,8 @@ impl KafkaSettings {
             unacknowledged_bytes_max: 32 << 20,
             metadata_age_max: Duration::from_secs(300),
             drops_refused_messages,
+            chosen_id: None,
+            transactional_id: None,
             topic,
         };
         let mut remarks = Remarks::default();
@@ -115,6 +120,7 @@ impl KafkaSettings {
         match name {
             "batch.size" => self.batch_bytes_max = number::<usize>(value)?.max(1),
             "max.request.size" | "message.max.bytes" => self.message_bytes_max = number(value)?,
+            "transactional.id" => self.chosen_id = Some(value.into()),
             "buffer.memory" => self.unacknowledged_bytes_max = number(value)?,
             "metadata.max.age.ms" => self.metadata_age_max = Duration::from_millis(number(value)?),
             // Java's -1 for "the system's default" or "never" is librdkafka's 0.
@@ -182,6 +188,9 @@ impl KafkaSettings {
             .set("message.max.bytes", "1000000000")
             .set("queue.buffering.max.messages", "0")
             .set("queue.buffering.max.kbytes", i32::MAX.to_string());
+        if let Some(id) = &self.transactional_id {
+            config.set("transactional.id", id);
+        }
         if !shape.is_idempotent {
             // Time to queue a whole round before any of it leaves.
             config.set("linger.ms", "10").remove("batch.num.messages");

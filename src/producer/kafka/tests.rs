@@ -102,7 +102,7 @@ fn with_the_broker_down_cancelling_and_dropping_abandon_what_waits() {
 fn a_later_request_never_passes_one_that_must_be_retried() {
     for (is_idempotent, batch_bytes_max) in [(true, 1), (false, 1), (false, 1000)] {
         let (cluster, mut kafka) = open(false);
-        kafka.reopen(Shape { is_idempotent, batch_bytes_max }).unwrap();
+        kafka.reopen(Shape { is_idempotent, batch_bytes_max }, "").unwrap();
         deliver(&mut kafka, "t").unwrap();
         cluster.broker_round_trip_time(1, Duration::from_millis(10)).unwrap();
         cluster.request_errors(Produce, &[RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION]);

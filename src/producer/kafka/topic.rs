@@ -17,11 +17,11 @@ pub(super) type Admin = AdminClient<DefaultClientContext>;
 
 const NAME_BYTES_MAX: usize = 249;
 /// A metadata request cannot be cancelled, so this bounds how long a stop waits for one.
-const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
-const CONFIG_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const CONFIG_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the brokers get to create a topic, and to tell each other of it.
 const CREATION_TIME_MAX: Duration = Duration::from_secs(30);
-const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Says what is wrong with a name that Kafka would refuse.
 pub fn check_topic_name(name: &str) -> Result<(), String> {
@@ -85,13 +85,21 @@ fn ask_partitions(client: &Client, name: &str) -> Result<Partitions, Code> {
 
 /// The topic's `max.message.bytes`. Brokers before 0.11 cannot tell it, and others only with the right DescribeConfigs.
 pub(super) fn message_bytes_max(admin: &Admin, name: &str, broker: Option<i32>, cancel: &Cancel) -> Option<usize> {
+    setting(admin, name, "max.message.bytes", broker, cancel)?.parse().ok()
+}
+
+pub(super) fn setting(admin: &Admin, name: &str, key: &str, broker: Option<i32>, cancel: &Cancel) -> Option<String> {
     let topic = [ResourceSpecifier::Topic(name)];
     let options = AdminOptions::new().broker_id(broker).request_timeout(Some(CONFIG_TIMEOUT));
-    let mut answer = pin!(admin.describe_configs(&topic, &options));
-    // The admin client's own thread completes the future, so no runtime is needed.
+    answer(admin.describe_configs(&topic, &options), cancel)?.ok()?.pop()?.ok()?.get(key)?.value.clone()
+}
+
+/// The admin client's own thread completes its futures, so no runtime is needed. `None` if cancelled.
+pub(super) fn answer<T>(request: impl Future<Output = T>, cancel: &Cancel) -> Option<T> {
+    let mut request = pin!(request);
     while !cancel.is_raised() {
-        if let Poll::Ready(resources) = answer.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            return resources.ok()?.pop()?.ok()?.get("max.message.bytes")?.value.as_ref()?.parse().ok();
+        if let Poll::Ready(answer) = request.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return Some(answer);
         }
         thread::sleep(Duration::from_millis(1));
     }

@@ -1,5 +1,6 @@
 //! Events to rows: assembles transactions, follows DDL, and finds each table's plan and each row's bounds.
 
+mod follower;
 mod heartbeat;
 mod json_diffs;
 mod outbox;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 
+pub use follower::Follower;
 pub use heartbeat::heartbeat_in;
 pub use statement::read_statement;
 
@@ -90,10 +92,7 @@ impl Stage for Decoder {
                 }
                 Step::Unfinished(start) => warn!("the transaction at {start} has no end, so it was never committed"),
             }
-            outbox.pass(step);
-            while let Some(edits) = outbox.take_due_edits() {
-                tables.apply(&edits);
-            }
+            pass_step(step, outbox, tables);
             Ok::<_, StageError>(())
         });
         if matches!(outcome, Err(StageError::Halted)) {
@@ -103,5 +102,13 @@ impl Stage for Decoder {
         outbox.flush(emit)?;
         outcome?;
         Ok(weaver.weave(assembler.position(), tables.schema(), outbox, emit)?)
+    }
+}
+
+#[inline]
+fn pass_step(step: Step<'_>, outbox: &mut Outbox, tables: &mut Tables) {
+    outbox.pass(step);
+    while let Some(edits) = outbox.take_due_edits() {
+        tables.apply(&edits);
     }
 }

@@ -187,14 +187,18 @@ impl Outbox {
         self.revisions.push(Revision { schema_id, position, edits, is_captured });
     }
 
-    fn take_batch(&mut self, is_cut: bool) -> RowBatch {
+    pub fn take_progress(&mut self) -> Progress {
         self.has_moved = false;
-        let progress = Progress {
+        Progress {
             checkpoint: self.checkpoint.clone(),
             revisions: std::mem::take(&mut self.revisions),
             closed_copies: std::mem::take(&mut self.closed_copies),
             is_worth_storing: std::mem::take(&mut self.has_news),
-        };
+        }
+    }
+
+    fn take_batch(&mut self, is_cut: bool) -> RowBatch {
+        let progress = self.take_progress();
         let next_items = Vec::with_capacity(self.items.len());
         let (items, size_bytes) =
             (std::mem::replace(&mut self.items, next_items), std::mem::take(&mut self.size_bytes));

@@ -86,6 +86,16 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
+    /// Takes only what changes definitions: DDL, and table maps that correct a tracked table.
+    pub fn follow(mut self) -> Result<(), StageError> {
+        let has_maps = !std::mem::replace(&mut self.is_skipped, true);
+        self.tables.forget_ids();
+        self.transaction.events.try_for_each(|event| match event.header.kind() {
+            EventKind::TableMap if has_maps => self.take_table_map(event),
+            _ => self.take(event),
+        })
+    }
+
     #[inline]
     fn take(&mut self, event: &HeldEvent) -> Result<(), StageError> {
         match event.header.kind() {

@@ -40,6 +40,7 @@ pub fn hand_back(
     if let Some(later) = standing.checkpoint.deferred.last() {
         warn!("Maxwell does not get the captured definitions that hold only from later on, up to {}", later.from);
     }
+    standing.end_series();
     store.hand_back(standing, &parcel)?;
     Ok((place, repeated_rows))
 }

@@ -1,0 +1,67 @@
+//! librdkafka's calls about transactions, each repeated until it is decided or cancelled.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::Producer;
+
+use crate::producer::kafka::Kafka;
+use crate::producer::kafka::failure::{Failure, Kind};
+use crate::producer::kafka::topic::PATIENCE;
+
+/// A call that times out goes on in the background, and the next one resumes it.
+const CALL_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// A new broker has no coordinator for some seconds, which is retried like any outage.
+pub(super) fn fence(kafka: &Kafka) -> Result<(), Failure> {
+    persist(kafka, "cannot use Kafka's transactions", || kafka.client.native().init_transactions(CALL_TIMEOUT))
+}
+
+pub(super) fn begin(kafka: &Kafka) -> Result<(), Failure> {
+    persist(kafka, "cannot begin a Kafka transaction", || kafka.client.native().begin_transaction())
+}
+
+/// After an error, only the next producer can tell whether it was committed.
+pub(super) fn commit(kafka: &Kafka) -> Result<(), Failure> {
+    kafka.drain()?;
+    // The last report is still being freed, and rdkafka would wait for that in steps of 100 ms.
+    let (producer, drained) = (kafka.client.native(), Instant::now());
+    while producer.in_flight_count() > 0 && drained.elapsed() < CALL_TIMEOUT {
+        thread::sleep(Duration::from_micros(50));
+    }
+    persist(kafka, "cannot commit a Kafka transaction", || producer.commit_transaction(CALL_TIMEOUT))
+}
+
+/// Only spares consumers a wait: the next producer would abort it too, and so would the broker in the end.
+pub(super) fn abort(kafka: &Kafka) {
+    if let Err(error) = kafka.client.native().abort_transaction(CALL_TIMEOUT) {
+        tracing::debug!("a Kafka transaction is left open: {error}");
+    }
+}
+
+fn persist(kafka: &Kafka, event: &str, call: impl Fn() -> KafkaResult<()>) -> Result<(), Failure> {
+    let (flights, started) = (kafka.client.flights(), Instant::now());
+    while let Err(error) = call() {
+        let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
+        match error {
+            KafkaError::Transaction(error) if !error.is_retriable() => {
+                let failure = Failure::of(code, &format!("{event} ({})", error.string()));
+                let lacks_transactions = failure.kind == Kind::NotIdempotent;
+                return Err(if lacks_transactions {
+                    Failure::new(Kind::Permanent, failure.text().into())
+                } else {
+                    failure
+                });
+            }
+            _ if kafka.cancel.is_raised() => return Err(Failure::CANCELLED),
+            _ if started.elapsed() > PATIENCE => flights.log_outage(Failure::of(code, event).text()),
+            _ => {}
+        }
+        flights.check_login()?;
+    }
+    if started.elapsed() > PATIENCE {
+        flights.note_answer();
+    }
+    Ok(())
+}

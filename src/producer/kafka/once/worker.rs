@@ -1,0 +1,119 @@
+//! The thread that sends what is queued, and chooses when to commit.
+
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
+
+use super::bookmarks::Bookmarks;
+use super::transaction;
+use crate::producer::kafka::Kafka;
+use crate::producer::{Bookmark, MessageBatch, Producer, ProducerError, Receipt};
+
+/// A commit keeps the brokers from messages for some tens of milliseconds, so a busy stream makes one this seldom.
+const AGE_MAX: Duration = Duration::from_millis(500);
+/// A transaction stays open for more while it grows faster than this. A slower stream commits whenever it runs dry.
+const BUSY_BYTES_PER_SECOND: f64 = 10e6;
+
+pub(super) enum Order {
+    CountPartitions(String, Sender<Result<u32, ProducerError>>),
+    Send(MessageBatch, Receipt),
+    MayCommit(Bookmark, Receipt),
+}
+
+pub(super) struct Worker {
+    kafka: Kafka,
+    bookmarks: Bookmarks,
+    open: Option<Transaction>,
+}
+
+struct Transaction {
+    begun: Instant,
+    size_bytes: usize,
+    /// `None` if messages have followed the last offer.
+    bookmark: Option<Bookmark>,
+    receipts: Vec<Receipt>,
+}
+
+impl Worker {
+    pub fn new(kafka: Kafka, bookmarks: Bookmarks) -> Self {
+        Self { kafka, bookmarks, open: None }
+    }
+
+    /// Returns when `orders` is closed. After a failure, that is the answer to every order.
+    pub fn serve(mut self, orders: &Receiver<Order>) {
+        let Err(failure) = self.work(orders) else { return self.abort(ProducerError::Abandoned) };
+        self.abort(failure.clone());
+        for order in orders {
+            match order {
+                Order::CountPartitions(_, reply) => drop(reply.send(Err(failure.clone()))),
+                Order::Send(_, receipt) | Order::MayCommit(_, receipt) => receipt.settle(Err(failure.clone())),
+            }
+        }
+    }
+
+    fn work(&mut self, orders: &Receiver<Order>) -> Result<(), ProducerError> {
+        loop {
+            let order = match self.open.as_ref().filter(|open| open.bookmark.is_some()) {
+                None => orders.recv().map_err(RecvTimeoutError::from),
+                Some(open) if open.begun.elapsed() >= AGE_MAX => Err(RecvTimeoutError::Timeout),
+                Some(open) => {
+                    let earned = Duration::from_secs_f64(open.size_bytes as f64 / BUSY_BYTES_PER_SECOND);
+                    orders.recv_deadline(open.begun + earned.min(AGE_MAX))
+                }
+            };
+            match order {
+                Ok(order) => self.obey(order)?,
+                Err(RecvTimeoutError::Timeout) => self.commit()?,
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order) -> Result<(), ProducerError> {
+        match order {
+            Order::CountPartitions(topic, reply) => {
+                let count = self.kafka.partition_count(&topic);
+                let _ = reply.send(count.clone());
+                count.map(drop)
+            }
+            Order::Send(batch, receipt) => {
+                let (open, receipt) = self.transaction(receipt)?;
+                (open.size_bytes, open.bookmark) = (open.size_bytes + batch.size_bytes(), None);
+                self.kafka.send(batch, receipt)
+            }
+            Order::MayCommit(bookmark, receipt) => {
+                let (open, receipt) = self.transaction(receipt)?;
+                open.bookmark = Some(bookmark);
+                open.receipts.push(receipt);
+                Ok(())
+            }
+        }
+    }
+
+    /// Begins one if none is open. `receipt` is given back, unless it has to carry the failure.
+    fn transaction(&mut self, receipt: Receipt) -> Result<(&mut Transaction, Receipt), ProducerError> {
+        if self.open.is_none()
+            && let Err(failure) = transaction::begin(&self.kafka)
+        {
+            receipt.settle(Err(failure.clone().into()));
+            return Err(failure.into());
+        }
+        let new = || Transaction { begun: Instant::now(), size_bytes: 0, bookmark: None, receipts: Vec::new() };
+        Ok((self.open.get_or_insert_with(new), receipt))
+    }
+
+    fn commit(&mut self) -> Result<(), ProducerError> {
+        let Some(bookmark) = self.open.as_mut().and_then(|open| open.bookmark.take()) else { return Ok(()) };
+        self.bookmarks.add(&self.kafka, bookmark())?;
+        transaction::commit(&self.kafka)?;
+        self.kafka.lessons.iter().for_each(|lessons| lessons.forget_refusals());
+        self.open.take().into_iter().flat_map(|open| open.receipts).for_each(|receipt| receipt.settle(Ok(())));
+        Ok(())
+    }
+
+    fn abort(&mut self, cause: ProducerError) {
+        let Some(open) = self.open.take() else { return };
+        open.receipts.into_iter().for_each(|receipt| receipt.settle(Err(cause.clone())));
+        transaction::abort(&self.kafka);
+    }
+}
