@@ -1,0 +1,123 @@
+"""The servers, the links to them, and the nodes under test."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig import mysql
+from rig.daemon import Daemon
+from rig.kafka import Kafka
+from rig.shell import Failure, free_port, wait_for
+
+from .proxy import Proxy
+
+TOPIC = "changes"
+LEASE_SECONDS = 10
+PATIENCE_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Path
+    flags: list[str]
+    seed: int
+    is_exact: bool
+
+
+class ProxiedKafka(Kafka):
+    """A broker tells its clients where to connect, so it has a second listener that names the proxy."""
+
+    def __init__(self, inner_port: int, outer_port: int) -> None:
+        self.inner_port, self.outer_port = inner_port, outer_port
+
+    def prepare(self, folder: Path, port: int) -> list[str]:
+        self.settings = (
+            "num.partitions=4",
+            f"listeners=PROXIED://127.0.0.1:{self.inner_port}",
+            f"advertised.listeners=PLAINTEXT://127.0.0.1:{port},PROXIED://127.0.0.1:{self.outer_port}",
+            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        )
+        java, *words = super().prepare(folder, port)
+        # The optimising compiler would cost a short-lived broker more than it saves.
+        return [java, "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", *words]
+
+
+class Cluster:
+    def __init__(self, plan: Plan, stack: ExitStack) -> None:
+        self.plan, self._stack = plan, stack
+        has_gtids = plan.seed % 2 == 1
+        options = ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] if has_gtids else []
+        self.server = stack.enter_context(mysql.MySQL(mysql.release("8.4"), *options))
+        self.server_link = stack.enter_context(Proxy(self.server.port))
+        inner_port = free_port()
+        self.broker_link = stack.enter_context(Proxy(inner_port))
+        self.broker = stack.enter_context(ProxiedKafka(inner_port, self.broker_link.port))
+        self.flags = [
+            *self.server.flags(),
+            f"--port={self.server_link.port}",
+            f"--gtid_mode={has_gtids}",
+            "--producer=kafka",
+            f"--kafka.bootstrap.servers=127.0.0.1:{self.broker_link.port}",
+            f"--kafka_topic={TOPIC}",
+            "--producer_partition_by=primary_key",
+            "--output_ddl=true",
+            f"--ha={plan.is_exact}",
+        ]
+        self.nodes: list[Daemon] = []
+
+    def start_nodes(self, *flags: str) -> None:
+        """Of flags with one name the last wins."""
+        self.flags = [*{word.partition("=")[0]: word for word in [*self.flags, *flags, *self.plan.flags]}.values()]
+        self.nodes = [self._launch()]
+        self.nodes[0].wait_ready()
+        if self.plan.is_exact:
+            self.nodes.append(self._launch())
+
+    def _launch(self) -> Daemon:
+        return self._stack.enter_context(Daemon([str(self.plan.program), *self.flags], self.server.folder))
+
+    def state(self, column: str) -> str:
+        return self.server.sql(f"SELECT {column} FROM maxwell.heaviside_checkpoints")[0][0]
+
+    def leader(self) -> Daemon:
+        """The node that took the lease last, or any if that one is gone."""
+        holder = self.state("holder")
+        return next((node for node in self.nodes if f"process {node.process.pid} " in holder), self.nodes[0])
+
+    def replace(self, node: Daemon) -> None:
+        node.process.kill()
+        node.process.wait()
+        self.nodes[self.nodes.index(node)] = self._launch()
+
+    def tend_nodes(self) -> None:
+        """A node may end only where a start finds the server unreachable. It is then started again."""
+        for node in [node for node in self.nodes if node.process.poll() is not None]:
+            failure = node.failure(f"ended with status {node.process.returncode}")
+            if node.process.returncode != 1 or re.search("streaming|lease|retrying|Kafka", "".join(node.log)):
+                raise failure
+            self.replace(node)
+
+    def wait_for(self, what: str, condition: Callable[[], object], step: float = 0.25) -> None:
+        def holds() -> object:
+            self.tend_nodes()
+            return condition()
+
+        try:
+            wait_for(what, holds, PATIENCE_SECONDS, step)
+        except Failure as failure:
+            logs = "".join(f"\nThe log of process {it.process.pid} ends:\n{''.join(it.log[-15:])}" for it in self.nodes)
+            raise Failure(f"{failure}{logs}") from None
+
+    def wait_for_progress(self) -> None:
+        """Returns once the stored checkpoint has passed more rows."""
+        column = "checkpoint->>'$.checkpoint.sequence'"
+        before = self.state(column)
+        self.wait_for("the stream to move", lambda: self.state(column) != before)
+
+
+@contextmanager
+def running(plan: Plan) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        yield Cluster(plan, stack)
