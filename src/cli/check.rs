@@ -15,6 +15,7 @@ pub(super) fn run(options: &Options, stop: &Interrupt) -> Result<(), Error> {
         Ok::<_, ConfigError>((config::stream_settings(options, &run)?, run))
     });
     report.examine("options", || options.parse_optional::<Rules>(&option::FILTER));
+    report.examine("options", || config::monitor_settings(options, whole.as_ref().map(|(stream, _)| stream)));
     if let Some(path) = options.get(&option::JAVASCRIPT)?.filter(|_| whole.is_some()) {
         report.pass("script", format_args!("{} loads", path.display()));
     }

@@ -18,6 +18,7 @@ use crate::config::{self, Invocation, Options, option};
 use crate::daemon::{self, RunSettings};
 use crate::inspect;
 use crate::interrupt::Interrupt;
+use crate::monitor;
 
 type Error = Box<dyn std::error::Error>;
 
@@ -60,9 +61,11 @@ fn run(options: &Options) -> Result<(), Error> {
 fn stream(options: &Options, run: &RunSettings, stop: &Interrupt) -> Result<(), Error> {
     let files = options.get(&option::BINLOG_FILE)?;
     let settings = files.is_empty().then(|| config::stream_settings(options, run)).transpose()?;
+    let monitoring = config::monitor_settings(options, settings.as_ref())?;
     if options.get(&option::DAEMON)? && detach::detach()? {
         return Ok(());
     }
+    let _monitor = monitor::start(monitoring, run.pipeline.vitals.clone())?;
     match settings {
         Some(settings) => Ok(daemon::stream(&settings, run, stop)?),
         None => Ok(daemon::read_files(files, run, stop)?),

@@ -25,8 +25,7 @@ mod value;
 pub use bootstrap::{BootstrapCommand, bootstrap_command};
 pub use declaration::Opt;
 pub use links::expand_link;
-#[allow(unused_imports)]
-pub use monitor::*;
+pub use monitor::monitor_settings;
 pub use options::Options;
 pub use producer::{Choice, choose_producer};
 pub use settings::{run_settings, run_settings_for, start_settings, stream_settings};

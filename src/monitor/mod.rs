@@ -1,1 +1,102 @@
-//! Metrics, health and the HTTP server.
+//! Metrics, health, the HTTP server and the progress line. `docs/monitoring.md` describes what they show.
+//!
+//! All of it runs on threads of its own and reads [`Vitals`], so nothing here can hold up the stream.
+
+mod export;
+mod health;
+mod http;
+mod lag;
+mod metrics;
+mod observer;
+mod probe;
+mod progress;
+mod rates;
+mod settings;
+
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use settings::{Datadog, DatadogTransport, Health, Http, Servers, Settings};
+
+use self::observer::Observer;
+use crate::interrupt::Interrupt;
+use crate::vitals::Vitals;
+
+/// How often the source is asked for its binlog's end, and rates are taken.
+const TICK: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum MonitorError {
+    #[error("cannot serve HTTP on port {port}: {cause}. Choose another http_port or http_bind_address")]
+    Listen { port: u16, cause: io::Error },
+    #[error("cannot start monitoring: {0}")]
+    System(#[from] io::Error),
+}
+
+/// Monitors until it is dropped.
+pub struct Monitor {
+    stop: Interrupt,
+    /// Threads that have something to clear away, and end at once.
+    tidying: Vec<JoinHandle<()>>,
+}
+
+/// Starts only what `settings` ask for, which may be nothing.
+pub fn start(settings: Settings, vitals: Arc<Vitals>) -> Result<Monitor, MonitorError> {
+    let mut monitor = Monitor { stop: Interrupt::new()?, tidying: Vec::new() };
+    if !settings.is_reported() && !settings.shows_progress {
+        return Ok(monitor);
+    }
+    vitals.flow.set_age_objective(settings.age_objective);
+    let observer = Arc::new(Observer::new(&settings, vitals));
+    if let Some(server) = http::Server::bind(&settings, &observer, &monitor.stop)? {
+        monitor.spawn("http", &observer, move |_, stop| server.serve(stop))?;
+    }
+    monitor.spawn("rates", &observer, |observer, stop| every(TICK, stop, || observer.take_rates()))?;
+    if let Some(servers) = settings.servers.clone() {
+        monitor.spawn("probe", &observer, move |observer, stop| probe::watch(&servers.source, observer, stop))?;
+    }
+    if let Some(command) = settings.health.command.clone().filter(|_| settings.is_reported()) {
+        let asking = move |observer: &Observer, stop: &Interrupt| observer.verdict.keep_asking(&command, stop);
+        monitor.tidying.push(monitor.spawn("health", &observer, asking)?);
+    }
+    if settings.shows_progress {
+        monitor.tidying.push(monitor.spawn("progress", &observer, progress::show)?);
+    }
+    if let Some(interval) = settings.log_interval {
+        let logging =
+            move |observer: &Observer, stop: &Interrupt| every(interval, stop, || export::log::write(observer));
+        monitor.spawn("metrics-log", &observer, logging)?;
+    }
+    if let Some(datadog) = settings.datadog {
+        monitor.spawn("datadog", &observer, move |observer, stop| export::datadog::report(&datadog, observer, stop))?;
+    }
+    Ok(monitor)
+}
+
+impl Monitor {
+    fn spawn(
+        &self,
+        name: &str,
+        observer: &Arc<Observer>,
+        work: impl FnOnce(&Observer, &Interrupt) + Send + 'static,
+    ) -> io::Result<JoinHandle<()>> {
+        let (observer, stop) = (observer.clone(), self.stop.clone());
+        std::thread::Builder::new().name(name.into()).spawn(move || work(&observer, &stop))
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        self.stop.raise();
+        self.tidying.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+/// Does `work` after each `interval`, until `stop`.
+fn every(interval: Duration, stop: &Interrupt, mut work: impl FnMut()) {
+    while !stop.wait(interval) {
+        work();
+    }
+}

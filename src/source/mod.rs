@@ -8,6 +8,7 @@ mod endpoint;
 mod error;
 mod file;
 mod login;
+mod retention;
 mod server;
 mod slabs;
 mod sql;

@@ -23,7 +23,6 @@ pub use self::commands::*;
 pub use self::custom::*;
 #[allow(unused_imports)]
 pub use self::failover::*;
-#[allow(unused_imports)]
 pub use self::monitor::*;
 use super::declaration::{Group, Opt, declare};
 use super::value::Secret;

@@ -1,5 +1,82 @@
-use crate::support::Trial;
+//! Metrics, health, `/config` and the status page, as their real readers see them.
+
+mod filter;
+mod health;
+mod metrics;
+mod page;
+
+use std::process::Command;
+
+use reqwest::Method;
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::Value;
+
+use crate::support::{Daemon, PATIENCE, Server, Trial, free_port, servers_tool};
 
 pub fn tests() -> Vec<Trial> {
-    Vec::new()
+    [filter::tests(), health::tests(), metrics::tests(), page::tests()].into_iter().flatten().collect()
+}
+
+/// 500 rows of this size are more than a pipe holds.
+const OVERFLOWING: usize = 4000;
+
+/// The HTTP server of a daemon.
+struct Site {
+    port: u16,
+    url: String,
+    client: Client,
+}
+
+/// Not started yet.
+fn daemon(server: &Server, flags: &[&str]) -> (Daemon, Site) {
+    let port = free_port();
+    let mut daemon = Daemon::new(server, flags);
+    daemon.set(&["--http_bind_address=127.0.0.1", &format!("--http_port={port}")]);
+    let client = Client::builder().no_proxy().timeout(PATIENCE).tls_certs_only([]).build().unwrap();
+    (daemon, Site { port, url: format!("http://127.0.0.1:{port}"), client })
+}
+
+impl Site {
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.url))
+    }
+
+    fn get(&self, path: &str) -> (u16, String) {
+        send(self.request(Method::GET, path))
+    }
+
+    fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.get(path).1).unwrap()
+    }
+
+    /// The value of one series of `/prometheus`.
+    fn series(&self, name: &str) -> Option<f64> {
+        let text = self.get("/prometheus").1;
+        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    /// Why `/healthcheck` fails, if it does.
+    fn problem(&self) -> Option<String> {
+        let (status, body) = self.get("/healthcheck");
+        let health = &serde_json::from_str::<Value>(&body).unwrap()["MaxwellHealth"];
+        let problem = health["message"].as_str().map(String::from);
+        assert_eq!((status, health["healthy"] == true), if problem.is_some() { (500, false) } else { (200, true) });
+        problem
+    }
+
+    fn has_no_lag(&self) -> bool {
+        ["heaviside_lag_seconds", "heaviside_lag_bytes"].iter().all(|name| self.series(name) == Some(0.0))
+    }
+}
+
+fn send(request: RequestBuilder) -> (u16, String) {
+    let response = request.send().unwrap();
+    (response.status().as_u16(), response.text().unwrap())
+}
+
+/// A program that `tools/servers` installs.
+fn program(name: &str) -> Command {
+    let found = servers_tool().args(["path", name]).output().unwrap();
+    assert!(found.status.success(), "{}", String::from_utf8_lossy(&found.stderr));
+    Command::new(String::from_utf8(found.stdout).unwrap().trim())
 }

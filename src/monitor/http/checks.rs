@@ -1,0 +1,118 @@
+//! `/healthcheck` and `/diagnostic`, in Maxwell's shapes.
+
+use std::time::{Duration, Instant};
+
+use hyper::StatusCode;
+use hyper::header::CONTENT_TYPE;
+use serde::Serialize;
+
+use super::reply::Reply;
+use crate::monitor::Settings;
+use crate::monitor::health::Problem;
+use crate::monitor::observer::{Observation, Observer};
+use crate::vitals::Phase;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(super) fn health(observation: &Observation, shows_details: bool, is_indented: bool) -> Reply {
+    #[derive(Serialize)]
+    struct Document {
+        #[serde(rename = "MaxwellHealth")]
+        health: Health,
+    }
+    #[derive(Serialize)]
+    struct Health {
+        healthy: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+        duration: u32,
+        timestamp: String,
+    }
+    let message = explain(observation, shows_details);
+    let status = if message.is_some() { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
+    let timestamp = format!("{:.3}", jiff::Timestamp::now());
+    let health = Health { healthy: message.is_none(), message, duration: 0, timestamp };
+    Reply::json(&Document { health }, is_indented).with_status(status)
+}
+
+fn explain(observation: &Observation, shows_details: bool) -> Option<String> {
+    let problem = observation.problem.as_ref()?;
+    let is_failing = matches!(problem, Problem::Outage(_)) || observation.flow.phase == Phase::Retrying;
+    Some(match observation.flow.last_failure.as_ref().filter(|_| shows_details && is_failing) {
+        Some(failure) => format!("{problem}: {}", failure.cause),
+        None => problem.to_string(),
+    })
+}
+
+/// Waits until all that the source had committed at the request is acknowledged. It writes nothing to either end.
+pub(super) struct Diagnostic {
+    timeout: Duration,
+    source: Option<String>,
+    producer: String,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    success: bool,
+    mandatory: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource: Option<String>,
+    message: String,
+}
+
+impl Diagnostic {
+    pub fn new(settings: &Settings, timeout: Duration) -> Self {
+        let source = settings.servers.as_ref().map(|servers| servers.source.address.to_string());
+        Self { timeout, source, producer: settings.producer.clone() }
+    }
+
+    pub async fn run(&self, observer: &Observer, shows_details: bool) -> Reply {
+        #[derive(Serialize)]
+        struct Document {
+            success: bool,
+            checks: [Check; 2],
+        }
+        let asked = Instant::now();
+        let (observation, has_caught_up) = loop {
+            let observation = observer.observe();
+            let has_nothing_to_reach = observation.flow.phase == Phase::Standby || self.source.is_none();
+            let is_streaming = observation.flow.phase == Phase::Streaming;
+            let has_caught_up = has_nothing_to_reach || (is_streaming && observer.sightings().has_reached(asked));
+            if has_caught_up || asked.elapsed() >= self.timeout {
+                break (observation, has_caught_up);
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        };
+        let checks =
+            [self.check_source(&observation, has_caught_up, shows_details), self.check_destination(&observation)];
+        let success = checks.iter().all(|check| check.success);
+        let status = if success { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        Reply::json(&Document { success, checks }, false).with_header(CONTENT_TYPE, "text/json").with_status(status)
+    }
+
+    fn check_source(&self, observation: &Observation, has_caught_up: bool, shows_details: bool) -> Check {
+        let is_stalled = matches!(observation.problem, Some(Problem::Outage(_) | Problem::Silence(_)));
+        let message = match explain(observation, shows_details).filter(|_| is_stalled) {
+            Some(problem) => problem,
+            None if observation.flow.phase == Phase::Standby => "another process holds the lease".into(),
+            None if has_caught_up => format!("the lag is {} ms", observation.lag.time.unwrap_or_default().as_millis()),
+            None => format!("the stream did not reach the binlog's end within {} ms", self.timeout.as_millis()),
+        };
+        let resource = self.source.clone().filter(|_| shows_details);
+        Check {
+            name: "binlog-connector".into(),
+            success: has_caught_up && !is_stalled,
+            mandatory: true,
+            resource,
+            message,
+        }
+    }
+
+    fn check_destination(&self, observation: &Observation) -> Check {
+        let overdue = observation.flow.awaited_for.filter(|&time| time >= self.timeout).map(Problem::Unacknowledged);
+        let message = overdue.as_ref().map_or("no acknowledgement is overdue".into(), Problem::to_string);
+        let name = format!("{}-producer", self.producer);
+        Check { name, success: overdue.is_none(), mandatory: true, resource: None, message }
+    }
+}

@@ -1,0 +1,87 @@
+//! `/config`, which shows and replaces the filter.
+
+use std::net::IpAddr;
+use std::sync::Mutex;
+
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::StatusCode;
+use hyper::body::{Body, Incoming};
+use simd_json::prelude::*;
+use tracing::info;
+
+use super::reply::Reply;
+use crate::stage::rules::Rules;
+use crate::vitals::Vitals;
+
+const BODY_BYTES_MAX: usize = 1 << 20;
+
+pub(super) struct Filter(Mutex<String>);
+
+impl Filter {
+    pub fn new(text: String) -> Self {
+        Self(Mutex::new(text))
+    }
+
+    pub fn show(&self) -> Reply {
+        let text = self.0.lock().unwrap();
+        Reply::json(&simd_json::json!({ "filter": Some(text.as_str()).filter(|text| !text.is_empty()) }), false)
+    }
+
+    pub async fn change(&self, body: Incoming, vitals: &Vitals, client: IpAddr) -> Reply {
+        let too_large = || Reply::error(StatusCode::PAYLOAD_TOO_LARGE, "the body must be at most 1 MiB");
+        if body.size_hint().lower() > BODY_BYTES_MAX as u64 {
+            return too_large();
+        }
+        let requested = match Limited::new(body, BODY_BYTES_MAX).collect().await {
+            Ok(body) => requested_filter(&mut body.to_bytes().to_vec()),
+            Err(error) if error.is::<LengthLimitError>() => return too_large(),
+            Err(_) => Err("the body is cut off".into()),
+        };
+        match requested {
+            Ok(Some(text)) => self.replace(text, vitals, client),
+            Ok(None) => {}
+            Err(problem) => return Reply::error(StatusCode::BAD_REQUEST, &problem),
+        }
+        self.show()
+    }
+
+    fn replace(&self, text: String, vitals: &Vitals, client: IpAddr) {
+        let mut present = self.0.lock().unwrap();
+        if *present != text {
+            // The rules are not logged, since they may hold values of rows.
+            info!("{client} has changed the filter, until the next start");
+            vitals.filter.request(text.clone());
+            *present = text;
+        }
+    }
+}
+
+/// Valid rules, or `None` to leave them as they are.
+fn requested_filter(body: &mut [u8]) -> Result<Option<String>, String> {
+    const EXPECTED: &str = r#"expected a JSON object such as {"filter":"exclude: shop.*"}"#;
+    // A tape is read without recursion, however deep the body nests.
+    let tape = simd_json::to_tape(body).map_err(|_| EXPECTED)?;
+    let value = tape.as_value();
+    let object = value.as_object().ok_or(EXPECTED)?;
+    let Some(filter) = object.get("filter").filter(|filter| !filter.is_null()) else { return Ok(None) };
+    let text = filter.as_str().ok_or(EXPECTED)?.trim();
+    text.parse::<Rules>().map_err(|error| format!("invalid filter: {error}"))?;
+    Ok(Some(text.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_gives_valid_rules_or_none_or_an_error() {
+        let read = |body: &str| requested_filter(&mut body.as_bytes().to_vec());
+        assert_eq!(read(r#"{"a":[1],"filter":" exclude: a.* "}"#), Ok(Some("exclude: a.*".into())));
+        assert_eq!(read(r#"{"filter":""}"#), Ok(Some(String::new())));
+        assert_eq!((read("{}"), read(r#"{"filter":null}"#)), (Ok(None), Ok(None)));
+        let deep = format!(r#"{{"filter":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+        for bad in ["", "[]", r#"{"filter":1}"#, r#"{"filter":"exclude a"}"#, &deep] {
+            assert!(read(bad).is_err(), "{bad:.40}");
+        }
+    }
+}

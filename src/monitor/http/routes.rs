@@ -1,0 +1,106 @@
+//! Which endpoint answers a request.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, LOCATION, WWW_AUTHENTICATE};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Response, StatusCode};
+
+use super::access::{Client, Policy};
+use super::checks::{self, Diagnostic};
+use super::filter::Filter;
+use super::reply::Reply;
+use super::status::{self, Status};
+use crate::interrupt::Interrupt;
+use crate::monitor::export::json;
+use crate::monitor::export::prometheus::Exposition;
+use crate::monitor::metrics::{self, Metric};
+use crate::monitor::observer::Observer;
+use crate::monitor::{Http, Settings};
+
+pub(super) struct Routes {
+    observer: Arc<Observer>,
+    path_prefix: String,
+    policy: Policy,
+    status: Status,
+    diagnostic: Option<Diagnostic>,
+    filter: Option<Filter>,
+}
+
+impl Routes {
+    pub fn new(settings: &Settings, http: &Http, observer: &Arc<Observer>, stop: &Interrupt) -> io::Result<Self> {
+        Ok(Self {
+            observer: observer.clone(),
+            path_prefix: http.path_prefix.clone(),
+            policy: Policy { token: http.token.clone(), has_public_details: http.has_public_details },
+            status: Status::new(settings, stop)?,
+            diagnostic: http.diagnostic_timeout.map(|timeout| Diagnostic::new(settings, timeout)),
+            filter: http.changeable_filter.clone().map(Filter::new),
+        })
+    }
+
+    pub async fn answer(&self, request: Request<Incoming>, address: IpAddr) -> Response<Full<Bytes>> {
+        let (head, body) = request.into_parts();
+        let client = Client { address, headers: &head.headers };
+        let path = head.uri.path().strip_prefix(&self.path_prefix).filter(|it| it.is_empty() || it.starts_with('/'));
+        let reply = match (path.map(|path| (path, path.trim_matches('/'))), &head.method, &self.filter) {
+            (None, ..) => Reply::error(StatusCode::NOT_FOUND, "all paths begin with http_path_prefix"),
+            (Some((_, "config")), _, None) => Reply::error(StatusCode::NOT_FOUND, "this needs http_config=true"),
+            (Some((_, "config")), &Method::GET | &Method::HEAD, Some(filter)) => filter.show(),
+            (Some((_, "config")), &Method::PUT | &Method::POST | &Method::PATCH, Some(filter)) => {
+                match self.policy.allow_change(&client) {
+                    Ok(()) => filter.change(body, &self.observer.vitals, address).await,
+                    Err((status, why)) => Reply::error(status, why).with_header(WWW_AUTHENTICATE, "Bearer"),
+                }
+            }
+            // The page's links are relative.
+            (Some(("", _)), ..) => Reply::new("text/plain", "")
+                .with_status(StatusCode::FOUND)
+                .with_header(LOCATION, &format!("{}/", self.path_prefix)),
+            (Some((_, name)), &Method::GET | &Method::HEAD, _) => {
+                self.get(name, &head, self.policy.shows_details(&client)).await
+            }
+            _ => Reply::error(StatusCode::METHOD_NOT_ALLOWED, "use GET").with_header(ALLOW, "GET, HEAD"),
+        };
+        reply.0
+    }
+
+    async fn get(&self, name: &str, head: &Parts, shows_details: bool) -> Reply {
+        let (observer, prefix) = (&*self.observer, &self.observer.prefix);
+        let is_indented = head.uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "pretty=true"));
+        match (name, &self.diagnostic) {
+            ("", _) => status::page(),
+            ("status", _) => Reply::json(&self.status.read(observer, shows_details), is_indented),
+            ("ping", _) => Reply::new("text/plain", "pong\n"),
+            ("healthcheck", _) => checks::health(&observer.observe(), shows_details, is_indented),
+            ("metrics", _) => Reply::json(&json::document(prefix, &self.metrics(shows_details)), is_indented),
+            ("prometheus", _) => {
+                let text = Exposition { prefix, metrics: &self.metrics(shows_details) }.to_string();
+                Reply::new("text/plain; version=0.0.4; charset=utf-8", text)
+            }
+            ("diagnostic", Some(diagnostic)) => diagnostic.run(observer, shows_details).await,
+            ("diagnostic", None) => Reply::error(StatusCode::NOT_FOUND, "this needs http_diagnostic=true"),
+            _ => self.index(),
+        }
+    }
+
+    fn metrics(&self, shows_details: bool) -> Vec<Metric> {
+        let tables = shows_details.then(|| metrics::tables(&self.observer));
+        metrics::gather(&self.observer).into_iter().chain(tables).collect()
+    }
+
+    /// Maxwell answers 200 to any other path, and a probe that was aimed at one must go on passing.
+    fn index(&self) -> Reply {
+        let optional = [self.diagnostic.as_ref().map(|_| "diagnostic"), self.filter.as_ref().map(|_| "config")];
+        let names =
+            ["", "ping", "healthcheck", "metrics", "prometheus"].into_iter().chain(optional.into_iter().flatten());
+        let link = |name| format!("<li><a href=\"{0}/{name}\">{0}/{name}</a>", self.path_prefix);
+        let links: String = names.map(link).collect();
+        Reply::new("text/html; charset=utf-8", format!("<!doctype html><title>Heaviside</title><ul>{links}</ul>"))
+    }
+}

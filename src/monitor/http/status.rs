@@ -1,0 +1,157 @@
+//! The status page, and `/status`, which feeds it.
+
+use std::io;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use crossbeam::channel::{Receiver, Sender, bounded};
+use hyper::header::CONTENT_SECURITY_POLICY;
+use simd_json::{OwnedValue, json};
+use tracing::debug;
+
+use super::reply::Reply;
+use crate::interrupt::Interrupt;
+use crate::monitor::observer::{Observation, Observer, STAGES};
+use crate::monitor::rates::{HISTORY_POINTS, Rates};
+use crate::monitor::{Settings, TICK};
+use crate::state::{self, Request, RequestStatus, Requests, StateError};
+use crate::vitals::{Activity, Phase, Vessel};
+
+const PAGE: &str = include_str!("page.html");
+const LISTED_MAX: usize = 8;
+/// The connection that reads the bootstraps is closed once nobody has looked for this long.
+const VIEWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) fn page() -> Reply {
+    // The page's own script is the only one that may run.
+    static POLICY: LazyLock<String> = LazyLock::new(|| {
+        let script = PAGE.split_once("<script>").and_then(|(_, rest)| rest.split_once("</script>"));
+        let digest = openssl::sha::sha256(script.expect("the page has a script").0.as_bytes());
+        let digest = openssl::base64::encode_block(&digest);
+        format!("default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'")
+    });
+    Reply::new("text/html; charset=utf-8", PAGE).with_header(CONTENT_SECURITY_POLICY, &POLICY)
+}
+
+type Bootstraps = Arc<Mutex<Vec<(Request, RequestStatus)>>>;
+
+pub(super) struct Status {
+    client_id: Option<String>,
+    source: Option<String>,
+    producer: String,
+    bootstraps: Bootstraps,
+    /// Asks for `bootstraps` to be read again.
+    views: Sender<()>,
+}
+
+impl Status {
+    pub fn new(settings: &Settings, stop: &Interrupt) -> io::Result<Self> {
+        let (bootstraps, (views, viewed)) = (Bootstraps::default(), bounded(1));
+        let servers = settings.servers.as_ref();
+        if let Some(state) = servers.map(|servers| servers.state.clone()) {
+            let (bootstraps, stop) = (bootstraps.clone(), stop.clone());
+            let thread = std::thread::Builder::new().name("status".into());
+            thread.spawn(move || read_bootstraps(&state, &viewed, &bootstraps, &stop))?;
+        }
+        let client_id = servers.map(|servers| servers.state.client_id.clone());
+        let source = servers.map(|servers| servers.source.address.to_string());
+        Ok(Self { client_id, source, producer: settings.producer.clone(), bootstraps, views })
+    }
+
+    pub fn read(&self, observer: &Observer, shows_details: bool) -> OwnedValue {
+        let observation = observer.observe();
+        let Observation { flow, lag, problem } = &observation;
+        let ages = observer.vitals.flow.spreads().publish_age.summary(1e6);
+        let [median, .., p99, _] = ages.quantiles.map(|age| Some(age).filter(|_| ages.max > 0.0));
+        let rates = observer.rates();
+        let history = rates.history.iter().map(|point| json!([point.messages_per_second, seconds(point.lag)]));
+        json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "phase": match flow.phase {
+                Phase::Starting => "starting",
+                Phase::Standby => "standby",
+                Phase::Streaming => "streaming",
+                Phase::Retrying => "retrying",
+            },
+            "problem": problem.as_ref().map(ToString::to_string),
+            "messages": flow.counts.succeeded_messages,
+            "lag": { "seconds": seconds(lag.time), "bytes": lag.bytes, "until_purge": seconds(lag.until_purge) },
+            "age": { "median": median, "p99": p99 },
+            "history": { "capacity": HISTORY_POINTS, "points": history.collect::<Vec<_>>() },
+            "pipeline": pipeline(observer, &observation, &rates),
+            "details": shows_details.then(|| self.details(&observation, &rates)),
+        })
+    }
+
+    fn details(&self, Observation { flow, .. }: &Observation, rates: &Rates) -> OwnedValue {
+        // If it is full, a reading is due already.
+        let _ = self.views.try_send(());
+        let mut tables: Vec<_> = rates.tables.iter().collect();
+        tables.sort_by(|(_, a), (_, b)| b.per_second.total_cmp(&a.per_second).then(b.rows.cmp(&a.rows)));
+        let tables = tables.into_iter().take(LISTED_MAX).map(|(name, rate)| {
+            json!({ "table": format!("{}.{}", name.database, name.table), "rows": rate.rows, "rate": rate.per_second })
+        });
+        let error = flow
+            .last_failure
+            .as_ref()
+            .map(|failure| json!({ "cause": &*failure.cause, "seconds_ago": seconds(failure.at.elapsed().ok()) }));
+        json!({
+            "client_id": &self.client_id,
+            "source": &self.source,
+            "producer": &self.producer,
+            "position": flow.position.as_ref().map(ToString::to_string),
+            "tables": tables.collect::<Vec<_>>(),
+            "bootstraps": self.bootstraps.lock().unwrap().iter().map(bootstrap).collect::<Vec<_>>(),
+            "error": error,
+        })
+    }
+}
+
+fn seconds(time: Option<Duration>) -> Option<f64> {
+    time.map(|time| time.as_secs_f64())
+}
+
+fn pipeline(observer: &Observer, observation: &Observation, rates: &Rates) -> OwnedValue {
+    let (levels, bottleneck) = (observer.vitals.levels.read(), observation.bottleneck(&rates.shares));
+    let stages = [(Activity::AwaitSource, "source")].into_iter().chain(STAGES).map(|(activity, name)| {
+        let ring = levels.get(&Vessel::Ring(name)).map(|level| level.used as f64 / level.capacity as f64);
+        json!({ "name": name, "share": rates.shares.of(activity), "ring": ring, "is_bottleneck": bottleneck == Some(activity) })
+    });
+    let shares = levels.iter().filter_map(|(vessel, level)| match vessel {
+        Vessel::Share(name) => Some(json!({ "name": name, "used": level.used, "limit": level.capacity })),
+        Vessel::Ring(_) => None,
+    });
+    json!({ "stages": stages.collect::<Vec<_>>(), "budget": shares.collect::<Vec<_>>() })
+}
+
+/// The condition and the cause of a failure are left out, since they may hold values of rows.
+fn bootstrap((request, status): &(Request, RequestStatus)) -> OwnedValue {
+    let state = match status {
+        RequestStatus { failure: Some(_), .. } => "failed",
+        RequestStatus { is_complete: true, .. } => "complete",
+        RequestStatus { rows: 0, .. } => "waiting",
+        _ => "copying",
+    };
+    let table = format!("{}.{}", request.table.database, request.table.table);
+    json!({ "id": request.id, "table": table, "state": state, "rows": status.rows, "total": status.total_rows })
+}
+
+/// Reads only while somebody looks, and at most once a second however many do.
+fn read_bootstraps(settings: &state::Settings, views: &Receiver<()>, latest: &Bootstraps, stop: &Interrupt) {
+    let serve_viewers = || -> Result<(), StateError> {
+        let mut requests = Requests::open(settings, stop)?;
+        loop {
+            let read = requests.latest(LISTED_MAX)?;
+            *latest.lock().unwrap() = read;
+            if stop.wait(TICK) || views.recv_timeout(VIEWER_TIMEOUT).is_err() {
+                return Ok(());
+            }
+        }
+    };
+    for () in views {
+        if let Err(error) = serve_viewers() {
+            debug!("cannot read the bootstraps for the status page: {error}");
+            stop.wait(TICK);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Puts together what the stream and the source say, for every reader alike.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use super::health::{self, Problem, Verdict};
+use super::lag::{Lag, Sightings};
+use super::rates::{Rates, Shares};
+use super::{Health, Settings};
+use crate::vitals::{Activity, FlowReport, Phase, Vitals};
+
+/// A stream with less lag than this keeps up, so nothing holds it back.
+const BEHIND: Duration = Duration::from_secs(2);
+
+/// What users know each activity as.
+pub(super) const STAGES: [(Activity, &str); 5] = [
+    (Activity::Read, "read"),
+    (Activity::Decode, "decode"),
+    (Activity::Filter, "filter"),
+    (Activity::Encode, "encode"),
+    (Activity::Deliver, "deliver"),
+];
+
+pub(super) struct Observer {
+    pub vitals: Arc<Vitals>,
+    pub prefix: String,
+    pub verdict: Verdict,
+    health: Health,
+    sightings: Mutex<Sightings>,
+    rates: Mutex<Rates>,
+}
+
+#[derive(Debug)]
+pub(super) struct Observation {
+    pub flow: FlowReport,
+    pub lag: Lag,
+    /// `None` while it is healthy.
+    pub problem: Option<Problem>,
+}
+
+impl Observer {
+    pub fn new(settings: &Settings, vitals: Arc<Vitals>) -> Self {
+        Self {
+            vitals,
+            prefix: settings.prefix.clone(),
+            verdict: Verdict::new(&settings.health),
+            health: settings.health.clone(),
+            sightings: Mutex::default(),
+            rates: Mutex::new(Rates::new()),
+        }
+    }
+
+    pub fn observe(&self) -> Observation {
+        // Locked first, so that no end is newer than the position that it is compared with.
+        let mut sightings = self.sightings();
+        let flow = self.vitals.flow.report();
+        let lag = sightings.lag(&flow, Instant::now());
+        let problem = health::problem(&self.health, &flow, lag.time).or_else(|| self.verdict.problem());
+        Observation { flow, lag, problem }
+    }
+
+    pub fn take_rates(&self) {
+        let Observation { flow, lag, .. } = self.observe();
+        self.rates().take(&self.vitals, flow.counts, lag.time);
+    }
+
+    pub fn sightings(&self) -> MutexGuard<'_, Sightings> {
+        self.sightings.lock().unwrap()
+    }
+
+    pub fn rates(&self) -> MutexGuard<'_, Rates> {
+        self.rates.lock().unwrap()
+    }
+}
+
+impl Observation {
+    pub fn is_behind(&self) -> bool {
+        self.lag.time.is_some_and(|time| time >= BEHIND)
+    }
+
+    /// What a stream that is behind waits for the most.
+    pub fn bottleneck(&self, shares: &Shares) -> Option<Activity> {
+        if self.flow.phase != Phase::Streaming {
+            return None;
+        }
+        // A producer with a queue of its own keeps no thread of ours busy.
+        if self.flow.awaited_for.is_some_and(|time| time >= BEHIND) && shares.of(Activity::Filter) < 0.5 {
+            return Some(Activity::Deliver);
+        }
+        let busiest = Activity::ALL.into_iter().max_by(|a, b| shares.of(*a).total_cmp(&shares.of(*b)));
+        busiest.filter(|_| self.is_behind())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_stream_that_is_behind_has_a_bottleneck() {
+        let bottleneck = |lag, awaited: Option<u64>, shares| {
+            let awaited_for = awaited.map(Duration::from_secs);
+            let flow = FlowReport { phase: Phase::Streaming, awaited_for, ..FlowReport::default() };
+            let lag = Lag { time: Some(Duration::from_secs(lag)), ..Lag::default() };
+            Observation { flow, lag, problem: None }.bottleneck(&Shares(shares))
+        };
+        let (idle, encoding) = ([1.0, 0.0, 0.0, 0.0, 0.0, 0.0], [0.0, 0.2, 0.4, 0.1, 0.9, 0.3]);
+        assert_eq!(bottleneck(0, None, idle), None);
+        assert_eq!(bottleneck(60, Some(0), encoding), Some(Activity::Encode));
+        assert_eq!(bottleneck(60, None, idle), Some(Activity::AwaitSource));
+        assert_eq!(bottleneck(60, Some(60), idle), Some(Activity::Deliver));
+    }
+}
