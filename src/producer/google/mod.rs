@@ -1,1 +1,14 @@
-//! The producers for Google Cloud.
+//! The producers for Google Cloud: Pub/Sub and BigQuery.
+
+mod access;
+mod bigquery;
+mod failure;
+mod json;
+mod pubsub;
+mod rows;
+mod timeouts;
+
+pub use access::Access;
+pub use bigquery::BigQuery;
+pub use pubsub::PubSub;
+pub use timeouts::Timeouts;

@@ -1,0 +1,85 @@
+//! Amazon Simple Queue Service.
+
+use std::fmt;
+
+use aws_sdk_sqs::Client;
+use aws_sdk_sqs::types::{BatchResultErrorEntry, QueueAttributeName, SendMessageBatchRequestEntry};
+
+use super::batch::{self, Entry};
+use super::{Access, failure, text};
+use crate::producer::courier::{CallError, Letter, Limits, Link, Service};
+use crate::producer::{ProducerError, Promise};
+
+/// "SendMessageBatch".
+const CALL_BYTES_MAX: usize = 1 << 20;
+
+pub struct Sqs {
+    pub access: Access,
+}
+
+impl fmt::Display for Sqs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&place(&self.access.places.main))
+    }
+}
+
+impl Service for Sqs {
+    type Link = SqsLink;
+
+    fn promise(&self) -> Promise {
+        batch::promise(&self.access)
+    }
+
+    async fn connect(&self) -> Result<SqsLink, ProducerError> {
+        Ok(SqsLink { client: Client::new(&self.access.load().await?) })
+    }
+
+    async fn check(&self) -> Result<(), ProducerError> {
+        let client = self.connect().await?.client;
+        for queue in self.access.places.fixed() {
+            let request = client.get_queue_attributes().queue_url(queue).attribute_names(QueueAttributeName::QueueArn);
+            failure::of_check(request.send().await, &place(queue))?;
+        }
+        Ok(())
+    }
+}
+
+pub struct SqsLink {
+    client: Client,
+}
+
+impl Link for SqsLink {
+    fn limits(&self) -> Limits {
+        batch::limits(CALL_BYTES_MAX)
+    }
+
+    fn size_bytes(&self, letter: &Letter<'_>) -> usize {
+        text::body(letter.value).len()
+    }
+
+    async fn call(&self, letters: &[Letter<'_>]) -> Result<(), CallError> {
+        let (queue, place) = (letters[0].topic, place(letters[0].topic));
+        let entries = batch::entries(letters).map(request_entry).collect::<Result<_, _>>()?;
+        let request = self.client.send_message_batch().queue_url(queue).set_entries(Some(entries));
+        let answer = request.send().await.map_err(|error| failure::of_call(&error, &place))?;
+        let rejection =
+            |it: &BatchResultErrorEntry| failure::of_entry(it.code(), it.message(), it.sender_fault, &place);
+        let taken: Vec<_> = answer.successful().iter().map(|entry| entry.id()).collect();
+        let failed: Vec<_> = answer.failed().iter().map(|entry| (entry.id(), rejection(entry))).collect();
+        batch::outcome(letters.len(), &taken, &failed)
+    }
+}
+
+fn request_entry(entry: Entry<'_>) -> Result<SendMessageBatchRequestEntry, ProducerError> {
+    SendMessageBatchRequestEntry::builder()
+        .id(entry.id)
+        .message_body(entry.body)
+        .set_message_group_id(entry.group_id)
+        .set_message_deduplication_id(entry.deduplication_id)
+        .build()
+        .map_err(failure::unbuilt)
+}
+
+fn place(queue: &str) -> String {
+    format!("the SQS queue {queue}")
+}

@@ -1,0 +1,36 @@
+//! The address and credentials of a service.
+
+use google_cloud_auth::credentials::{self, Credentials, anonymous};
+
+use crate::producer::ProducerError;
+use crate::producer::courier::causes;
+
+#[derive(Clone, Debug)]
+pub enum Access {
+    /// With the application default credentials.
+    Service { endpoint: Option<String> },
+    /// With none.
+    Emulator { endpoint: String },
+}
+
+impl Access {
+    pub(super) fn credentials(&self) -> Result<Credentials, ProducerError> {
+        match self {
+            Self::Emulator { .. } => Ok(anonymous::Builder::new().build()),
+            Self::Service { .. } => credentials::Builder::default().build().map_err(|error| {
+                let way_out = "point GOOGLE_APPLICATION_CREDENTIALS at a key file";
+                ProducerError::Permanent(format!("cannot load Google Cloud credentials: {}; {way_out}", causes(&error)))
+            }),
+        }
+    }
+
+    /// Gives `builder` the endpoint, unless that is the client's own.
+    pub(super) fn aim<B>(&self, builder: B, with_endpoint: fn(B, String) -> B) -> B {
+        match self {
+            Self::Service { endpoint: Some(endpoint) } | Self::Emulator { endpoint } => {
+                with_endpoint(builder, endpoint.clone())
+            }
+            Self::Service { endpoint: None } => builder,
+        }
+    }
+}
