@@ -73,8 +73,8 @@ impl Streams {
     }
 
     async fn rejection(&self, letter: &Letter<'_>, error: PublishError) -> Result<Rejection, Halt> {
-        if error.kind() == PublishErrorKind::StreamNotFound {
-            return Ok(self.explain_silence(letter).await);
+        if matches!(error.kind(), PublishErrorKind::StreamNotFound | PublishErrorKind::TimedOut) {
+            return self.explain_silence(letter, error).await;
         }
         let answer = error.source().and_then(|source| source.downcast_ref::<jetstream::Error>()).ok_or(&error)?;
         Ok(match answer.error_code() {
@@ -84,14 +84,17 @@ impl Streams {
         })
     }
 
-    /// Nobody answers for a stream that does not exist, nor for one that has no leader just now.
-    async fn explain_silence(&self, letter: &Letter<'_>) -> Rejection {
+    /// Nobody answers for a stream that does not exist, nor for one that has no leader just now. The server says so at
+    /// once, unless the subject has a subscriber.
+    async fn explain_silence(&self, letter: &Letter<'_>, error: PublishError) -> Result<Rejection, Halt> {
         let subject = subject(letter.topic);
         match self.context.stream_by_subject(subject.as_str()).await.map_err(|error| error.kind()) {
             Err(GetStreamByNameErrorKind::NotFound) => {
-                Rejection::Refused(format!("no stream takes the subject {subject}; create one, or change nats_subject"))
+                let cause = format!("no stream takes the subject {subject}; create one, or change nats_subject");
+                Ok(Rejection::Refused(cause))
             }
-            _ => Rejection::Later(format!("no stream answers for the subject {subject}")),
+            _ if error.kind() == PublishErrorKind::TimedOut => Err(error.into()),
+            _ => Ok(Rejection::Later(format!("JetStream is off, or the stream for {subject} has no leader"))),
         }
     }
 }
