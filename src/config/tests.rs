@@ -152,9 +152,14 @@ fn what_could_expose_data_is_never_ignored() {
 
 #[test]
 fn harmless_keys_get_a_notice() {
-    let options = options("--kafka_version=2.7.0", "prot=1\nreplay=true\nredis_host=a\nnats_url=b");
+    let options = options("--kafka_version=2.7.0", "prot=1\nreplay=true\nredis_pub_channel=a\nredis_list_key=b");
     let notices = options.notices();
-    let expected = ["ignoring kafka_version", "did you mean port?", "only on the command line", "nats_url, redis_host"];
+    let expected = [
+        "ignoring kafka_version",
+        "did you mean port?",
+        "only on the command line",
+        "redis_list_key, redis_pub_channel",
+    ];
     assert_eq!(notices.len(), expected.len());
     for (notice, expected) in notices.iter().zip(expected) {
         assert!(notice.contains(expected), "{notice}");
