@@ -12,7 +12,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response, StatusCode, Url};
 
-use super::courier::{CallError, Letter, Limits, Link, Rejection, Service};
+use super::courier::{CallError, Letter, Limits, Link, Rejection, Service, causes};
 use super::{Durability, Order, ProducerError, Promise};
 
 /// Each of them is to another path.
@@ -96,14 +96,14 @@ impl Service for Http {
             // Loading the system's authorities fails where it has none.
             builder = builder.tls_certs_only([]);
         }
-        let unusable = |error| ProducerError::Permanent(format!("cannot set up {self}: {}", first_cause(error)));
+        let unusable = |error| ProducerError::Permanent(format!("cannot set up {self}: {}", explain(error)));
         Ok(Poster { client: builder.build().map_err(unusable)?, settings: self.clone() })
     }
 
     /// A webhook may act on any request to its path, so this asks for the root and takes any answer.
     async fn check(&self) -> Result<(), ProducerError> {
         let answer = self.connect().await?.client.head(self.server.clone()).send().await;
-        let unreachable = |error| ProducerError::Transient(format!("cannot reach {self}: {}", first_cause(error)));
+        let unreachable = |error| ProducerError::Transient(format!("cannot reach {self}: {}", explain(error)));
         answer.map(drop).map_err(unreachable)
     }
 }
@@ -172,15 +172,15 @@ impl Poster {
 
     /// The client opens new connections by itself, so a broken one need not end the run.
     fn unanswered(&self, error: reqwest::Error) -> CallError {
-        if error.is_connect() && causes(&error).any(is_refused_handshake) {
+        if error.is_connect() && is_refused_handshake(&error) {
             let advice = "check the scheme of http_url, and name a private authority in SSL_CERT_FILE";
-            let problem = format!("cannot use TLS with {}: {}; {advice}", self.settings, first_cause(error));
+            let problem = format!("cannot use TLS with {}: {}; {advice}", self.settings, explain(error));
             return ProducerError::Permanent(problem).into();
         }
         CallError::Whole(Rejection::Later(if error.is_timeout() {
             format!("no answer within http_timeout ({:?})", self.settings.timeout)
         } else {
-            first_cause(error)
+            explain(error)
         }))
     }
 }
@@ -204,21 +204,19 @@ async fn discard(mut answer: Response) {
     }
 }
 
-fn first_cause(error: reqwest::Error) -> String {
-    causes(&error.without_url()).last().map(ToString::to_string).unwrap_or_default()
+/// The URL is left out, since it may hold a token.
+fn explain(error: reqwest::Error) -> String {
+    causes(&error.without_url())
 }
 
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    // `source` would skip the error that an `io::Error` wraps.
-    std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => error.source(),
-    })
-}
-
-/// TLS reports a bad certificate or an unintelligible peer as this kind, and a broken link as others.
+/// TLS reports a bad certificate or an unintelligible peer as invalid data, and a broken link as other kinds.
 fn is_refused_handshake(error: &(dyn Error + 'static)) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::InvalidData)
+    match error.downcast_ref::<io::Error>() {
+        Some(error) if error.kind() == io::ErrorKind::InvalidData => true,
+        // `source` would skip the error that this one wraps.
+        Some(wrapper) => wrapper.get_ref().is_some_and(|inner| is_refused_handshake(inner)),
+        None => error.source().is_some_and(is_refused_handshake),
+    }
 }
 
 #[cfg(test)]

@@ -34,7 +34,9 @@ fn the_example_keeps_every_change() {
     server.sql("CREATE DATABASE other");
     daemon.spawn().expect_error(&["set custom_producer.file"]);
 
-    daemon.set(&[&format!("--custom_producer.file={}", file.display())]).start().stop().start();
+    let checked = daemon.set(&[&format!("--custom_producer.file={}", file.display())]).command(&["check"]).output();
+    assert!(checked.as_ref().unwrap().status.success() && logged_ids(&file).is_empty(), "{checked:?}");
+    daemon.start().stop().start();
     server.insert(2001..=2003);
     daemon.wait_for("every row", || logged_ids(&file).last() == Some(&2003)).stop();
     assert_exactly(&logged_ids(&file), &server.ids());

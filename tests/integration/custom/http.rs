@@ -97,6 +97,11 @@ fn a_certificate_must_come_from_a_trusted_authority() {
         .set_variable("SSL_CERT_FILE", &authority("stranger"))
         .spawn()
         .expect_error(&["certificate", "SSL_CERT_FILE"]);
+    let checked = daemon.command(&["check"]).output().unwrap();
+    assert!(
+        !checked.status.success() && String::from_utf8_lossy(&checked.stdout).contains("certificate"),
+        "{checked:?}"
+    );
     daemon.set_variable("SSL_CERT_FILE", &authority("ca")).start();
     daemon.wait_for("the request", || first_message.is_finished()).stop();
     assert_eq!(ids(&[first_message.join().unwrap()]), [1]);

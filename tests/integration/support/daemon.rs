@@ -31,6 +31,8 @@ impl Daemon {
         let (source, folder) = (Client::clone(server), scratch());
         let mut daemon = Self { source, flags: Vec::new(), environment: Vec::new(), process: None, folder };
         daemon.set(&["--host=127.0.0.1", &format!("--port={}", server.port), "--user=maxwell", "--password=maxwell"]);
+        // Whatever proxy the machine has, requests stay on loopback.
+        daemon.set_variable("NO_PROXY", "127.0.0.1,localhost");
         if !flags.iter().any(|flag| flag.starts_with("--producer=")) {
             daemon.set(&["--producer=file", &format!("--output_file={}", daemon.output().display())]);
         }
