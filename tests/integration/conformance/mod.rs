@@ -6,6 +6,7 @@
 mod changes;
 mod file;
 mod kafka;
+mod promises;
 mod scenarios;
 mod target;
 
@@ -18,7 +19,8 @@ use scenarios::{Bed, SCENARIOS};
 pub use target::{Mistake, Target, WRONG_SECRET};
 
 pub fn tests() -> Vec<Trial> {
-    vec![trial("file", file::File::new), trial("kafka", kafka::Broker::start)]
+    let targets = vec![trial("file", file::File::new), trial("kafka", kafka::Broker::start)];
+    [targets, promises::tests()].into_iter().flatten().collect()
 }
 
 /// The test `conformance::NAME`. `start` is called only if the test runs.
