@@ -39,7 +39,7 @@ pub fn check_servers(settings: &start::Settings, may_write: bool, stop: &Interru
 pub fn check_stream(stream: &StreamSettings, run: &RunSettings, stop: &Interrupt, report: &mut Report) {
     let Some((standing, origin)) = report.examine("position", || find_position(stream, stop)) else { return };
     let (client, position) = (&stream.start.state.client_id, &standing.checkpoint.boundary.position);
-    report.pass("position", format_args!("client `{client}` starts from {origin}, {position}"));
+    report.pass("position", format_args!("client `{client}` starts at {position}, as {origin} says"));
 
     let counts = report.examine("tables", || {
         warn_of_idle_patterns(&standing.schema, run);

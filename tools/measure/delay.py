@@ -71,10 +71,12 @@ def note_arrivals(descriptor: int) -> list[float]:
     """Each stamp's delay in milliseconds, up to the end mark."""
     os.set_blocking(descriptor, True)
     samples, rest = [], b""
-    while END_MARK.encode() not in rest and (count := os.readv(descriptor, [BUFFER])):
+    while count := os.readv(descriptor, [BUFFER]):
         now, text, end = time.time(), rest + BUFFER[:count], 0
         for stamp in STAMP.finditer(text):
             samples.append(1000 * (now - float(stamp[1])))
             end = stamp.end()
+        if END_MARK.encode() in text:
+            break
         rest = text[end:][-LINE_BYTES_MAX:]
     return samples
