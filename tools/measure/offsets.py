@@ -9,7 +9,7 @@ from rig.kafka import PARTITIONS, Kafka
 from rig.shell import wait_for
 
 LIST_OFFSETS, METADATA, DELETE_TOPICS = (2, 2), (3, 4), (20, 1)  # Each is an API key and its version.
-LATEST, NO_REPLICA, READ_COMMITTED = -1, -1, 1
+LATEST, NO_REPLICA = -1, -1
 TIMEOUT_MS = 10_000
 
 
@@ -22,7 +22,7 @@ class Topic:
         self._topics = struct.pack(">ih", 1, len(name)) + name.encode()
         may_create = b"\1"
         self._ask(METADATA, self._topics + may_create)
-        wait_for(f"the topic {name}", lambda: min(self._ends()) >= 0)
+        wait_for(f"the topic {name}", lambda: min(self._ends(only_committed=False)) >= 0)
 
     def __enter__(self) -> Self:
         return self
@@ -32,14 +32,17 @@ class Topic:
         with self._link:
             self._ask(DELETE_TOPICS, self._topics + struct.pack(">i", TIMEOUT_MS))
 
+    def has_records(self) -> bool:
+        return any(self._ends(only_committed=False))
+
     def count(self) -> int:
         """Leaves out the records of open transactions, and includes the marks that end the others."""
-        return sum(self._ends())
+        return sum(self._ends(only_committed=True))
 
-    def _ends(self) -> list[int]:
+    def _ends(self, only_committed: bool) -> list[int]:
         """Each partition's end offset, or -1 while it has no leader."""
         partitions = b"".join(struct.pack(">iq", partition, LATEST) for partition in range(PARTITIONS))
-        asker = struct.pack(">ib", NO_REPLICA, READ_COMMITTED)
+        asker = struct.pack(">i?", NO_REPLICA, only_committed)
         answer = self._ask(LIST_OFFSETS, asker + self._topics + struct.pack(">i", PARTITIONS) + partitions)
         entry = struct.Struct(">ihqq")  # Partition, error, time, offset.
         return [offset for *_, offset in entry.iter_unpack(answer[-PARTITIONS * entry.size :])]

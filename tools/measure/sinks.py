@@ -122,7 +122,7 @@ def to_null(bed: Bed, size: int) -> Run:
 def to_kafka(daemon: Daemon, topic: Topic, records: int, has_transactions: bool = False) -> Run:
     """`daemon` has just been launched, and is stopped here."""
     with daemon:
-        first = time_when(daemon, lambda: topic.count() > 0, step=0.005)
+        first = time_when(daemon, topic.has_records, step=0.005)
         last = time_when(daemon, lambda: topic.count() >= records, step=0.02)
         count = topic.count()
         while has_transactions and time.perf_counter() < last + SETTLING_SECONDS:
