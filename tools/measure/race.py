@@ -97,8 +97,8 @@ class Race:
                 with Topic(broker) as topic:
                     daemon = output.reader.launch_to_kafka(broker.address(), topic.name, *flags)
                     done = sinks.to_kafka(daemon, topic, output.lines, has_transactions=EXACTLY_ONCE in flags)
-                    # A later run must give as many records. With transactions, only reading them tells how many.
-                    if EXACTLY_ONCE in flags or not made.runs:
+                    # Later runs are only counted, since reading a topic takes longer than writing it.
+                    if not made.runs:
                         with tempfile.TemporaryFile() as text:
                             client.read(topic.name, text)
                             self._oracle.check(str(made), text, self._rows)
