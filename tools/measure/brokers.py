@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from rig.brokers import Broker, Nats, RabbitMQ, Redis
-from rig.shell import ROOT, Failure, output, say
+from rig.shell import ROOT, Failure, output, say, wait_for
 
 from . import loads, sinks
 from .bed import Bed, Plan, new_bed
@@ -103,15 +103,14 @@ def compare(bed: Bed, helper: str, route: Route, count: int) -> list[str]:
 
 
 @contextmanager
-def watcher(helper: str, place: list[str]) -> Iterator[Callable[[Callable[[], None]], float]]:
+def watcher(helper: str, place: list[str]) -> Iterator[Callable[[Callable[[], object]], float]]:
     """Gives a function that waits for the rate, and meanwhile calls its argument, which fails if none will come."""
     with subprocess.Popen([helper, "watch", *place], stdout=subprocess.PIPE, bufsize=0) as process:
         assert process.stdout
         lines = process.stdout
 
-        def rate(check: Callable[[], None]) -> float:
-            while not select.select([lines], [], [], 1)[0]:
-                check()
+        def rate(check: Callable[[], object]) -> float:
+            wait_for(f"the messages to {place[0]}", lambda: select.select([lines], [], [], 1)[0] or check())
             return float(line())
 
         def line() -> bytes:

@@ -2,6 +2,8 @@
 
 use std::sync::RwLockReadGuard;
 
+use heaviside::config::{self, Invocation};
+use heaviside::producer::ProducerError;
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, ExchangeKind};
 
@@ -165,6 +167,9 @@ fn what_the_broker_will_never_allow_is_named() {
             "permissions": [{"user": "reader", "vhost": "/", "configure": "", "write": "", "read": ".*"}]}"#,
     );
     let (server, mut daemon) = source(&rabbit.flags("never"));
+    check(&rabbit.flags("never")).unwrap();
+    let undeclared = [rabbit.flags("never"), vec!["--rabbitmq_declare_exchange=false".into()]].concat();
+    assert!(check(&undeclared).unwrap_err().to_string().contains("does not exist"), "the check should create nothing");
     daemon.set(&["--rabbitmq_vhost=absent"]).spawn().expect_error(&["absent", "rabbitmq_virtual_host"]);
     daemon.unset("--rabbitmq_vhost").set(&["--rabbitmq_exchange_type=fan"]);
     daemon.spawn().expect_error(&["'fan'", "rabbitmq_exchange_type"]);
@@ -175,6 +180,11 @@ fn what_the_broker_will_never_allow_is_named() {
     daemon.expect_error(&["d.t", "routing key is too long"]);
     daemon.unset("--rabbitmq_routing_key_template").set(&["--rabbitmq_user=reader", "--rabbitmq_password=secret"]);
     daemon.spawn().expect_error(&["d.t", "the right to write"]);
+}
+
+fn check(flags: &[String]) -> Result<(), ProducerError> {
+    let Invocation::Run(options) = config::load(flags.iter().map(Into::into), []).unwrap() else { unreachable!() };
+    config::choose_producer(&options).unwrap().destination.check()
 }
 
 fn confirmed_messages_outlast_the_broker() {
