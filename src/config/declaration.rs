@@ -80,12 +80,12 @@ macro_rules! declare {
     ($($title:literal {$(
         $(#[doc = $help:literal])+
         $constant:ident: $type:ty = $name:literal $(, $modifier:ident $(($argument:literal))?)*;
-    )+})*) => {
+    )+})+) => {
         $($(
             $(#[doc = $help])+
             pub const $constant: Opt<$type> = Opt::new($name, concat!($($help),+))$(.$modifier($($argument)?))*;
-        )+)*
-        pub(super) const GROUPS: &[Group] = &[$(Group { title: $title, specs: &[$($constant.spec),+] }),*];
+        )+)+
+        pub(super) const GROUPS: &[Group] = &[$(Group { title: $title, specs: &[$($constant.spec),+] }),+];
     };
 }
 pub(super) use declare;

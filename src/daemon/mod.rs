@@ -65,11 +65,6 @@ pub enum DaemonError {
          replica_server_id"
     )]
     Evicted(u32),
-    #[error(
-        "the source cannot send its binlog from {position}: {cause}. If it was purged, restore it, or accept the loss \
-         with --init_position=FILE:OFFSET and copy the tables again"
-    )]
-    BinlogUnavailable { position: String, cause: SourceError },
     #[error("giving up after {retries} retries (replication_reconnection_retries): {cause}")]
     RetriesUsedUp { retries: u32, cause: Box<DaemonError> },
     #[error("the destination did not acknowledge all messages in time. The next start sends them again")]
@@ -109,7 +104,6 @@ impl DaemonError {
             | Self::Start(_)
             | Self::Stage(_)
             | Self::Evicted(_)
-            | Self::BinlogUnavailable { .. }
             | Self::RetriesUsedUp { .. }
             | Self::Unacknowledged
             | Self::Silent { .. }

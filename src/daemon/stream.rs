@@ -290,7 +290,7 @@ impl<'a> Stream<'a> {
             }
             DaemonError::Start(StartError::Source(cause)) if cause.code() == Some(code::BINLOG_UNREADABLE) => {
                 let position = self.standing.checkpoint.boundary.position.to_string();
-                Err(DaemonError::BinlogUnavailable { position, cause })
+                Err(StartError::BinlogUnavailable { position, cause }.into())
             }
             error => Err(error),
         }

@@ -55,10 +55,7 @@ fn is_work(event: &HeldEvent, state_database: &str, schema: &Schema) -> bool {
 pub fn check_readable(position: &Position, source: &Source<'_>) -> Result<(), StartError> {
     match source.scan(position, |_, _| Ok(break_if(true))) {
         Err(StartError::Source(cause)) if cause.code() == Some(code::BINLOG_UNREADABLE) => {
-            Err(StartError::Impossible(format!(
-                "the source cannot send its binlog from {position}: {cause}. If it was purged, restore it, or accept the \
-                 loss with --init_position=FILE:OFFSET and copy the tables again"
-            )))
+            Err(StartError::BinlogUnavailable { position: position.to_string(), cause })
         }
         outcome => outcome.map(drop),
     }

@@ -52,6 +52,11 @@ pub enum StartError {
     /// To go on would lose rows or guess. The text names the way out.
     #[error("{0}")]
     Impossible(String),
+    #[error(
+        "the source cannot send its binlog from {position}: {cause}. If it was purged, restore it, or accept the loss \
+         with --init_position=FILE:OFFSET and copy the tables again"
+    )]
+    BinlogUnavailable { position: String, cause: SourceError },
     /// The source may yet come right.
     #[error("{0}")]
     NotYet(String),
@@ -63,7 +68,7 @@ impl StartError {
             Self::Source(error) => error.is_transient(),
             Self::State(error) => error.is_transient(),
             Self::NotYet(_) => true,
-            Self::Transaction(_) | Self::Impossible(_) => false,
+            Self::Transaction(_) | Self::Impossible(_) | Self::BinlogUnavailable { .. } => false,
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod brokers;
 mod cloud;
-mod commands;
 mod custom;
 mod failover;
 mod monitor;
@@ -13,15 +12,9 @@ use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
-#[allow(unused_imports)]
 pub use self::brokers::*;
-#[allow(unused_imports)]
 pub use self::cloud::*;
-#[allow(unused_imports)]
-pub use self::commands::*;
-#[allow(unused_imports)]
 pub use self::custom::*;
-#[allow(unused_imports)]
 pub use self::failover::*;
 pub use self::monitor::*;
 use super::declaration::{Group, Opt, declare};
@@ -29,9 +22,7 @@ use super::value::Secret;
 
 /// In the order of `--help`.
 pub(super) fn groups() -> impl Iterator<Item = &'static Group> + Clone {
-    [GROUPS, failover::GROUPS, brokers::GROUPS, custom::GROUPS, cloud::GROUPS, monitor::GROUPS, commands::GROUPS]
-        .into_iter()
-        .flatten()
+    [GROUPS, failover::GROUPS, brokers::GROUPS, custom::GROUPS, cloud::GROUPS, monitor::GROUPS].into_iter().flatten()
 }
 
 declare! {
@@ -45,6 +36,8 @@ declare! {
         ENV_CONFIG_PREFIX: Option<String> = "env_config_prefix", shown_as("PREFIX");
         /// `error`, `warn`, `info`, `debug` or `trace`. The log goes to standard error.
         LOG_LEVEL: LevelFilter = "log_level", default("info");
+        /// `text`, or `json` for one object a line, with `timestamp`, `level` and `message`.
+        LOG_FORMAT: String = "log_format", shown_as("FORMAT"), default("text");
         /// Go on in the background, with all output in `MaxwellDaemon.out` in `$LOG_DIR`, or else in `./logs`.
         DAEMON: bool = "daemon", default("false"), command_line_only;
     }

@@ -70,6 +70,8 @@ struct Outgoing<'a> {
     batch: &'a Arc<MessageBatch>,
     records: Vec<Record<'a>>,
     size_bytes: usize,
+    /// Dropped, or replaced by dead letters.
+    undelivered: u64,
 }
 
 #[derive(PartialEq, Eq)]
@@ -155,6 +157,9 @@ impl Kafka {
             let record = Record { topic: &route.topic, topic_id, message, is_dead_letter: false };
             if self.offer(record, outgoing)? == Offer::TooLarge {
                 self.handle_too_large(record, route, outgoing)?;
+                outgoing.undelivered += 1;
+            } else if self.topics[topic_id].standing == Standing::Dropped {
+                outgoing.undelivered += 1;
             }
         }
         Ok(())
@@ -285,10 +290,11 @@ impl Producer for Kafka {
         Ok(self.topics[id].partition_count)
     }
 
-    fn send(&mut self, batch: MessageBatch, receipt: Receipt) -> Result<(), ProducerError> {
-        let batch = Arc::new(batch);
-        let mut outgoing = Outgoing { batch: &batch, records: Vec::with_capacity(batch.messages.len()), size_bytes: 0 };
+    fn send(&mut self, batch: MessageBatch, mut receipt: Receipt) -> Result<(), ProducerError> {
+        let (records, batch) = (Vec::with_capacity(batch.messages.len()), Arc::new(batch));
+        let mut outgoing = Outgoing { batch: &batch, records, size_bytes: 0, undelivered: 0 };
         let sorted = self.sort_out(&mut outgoing).map_err(ProducerError::from);
+        receipt.count_undelivered(outgoing.undelivered);
         if sorted.is_err() || outgoing.records.is_empty() {
             receipt.settle(sorted.clone());
             return sorted;

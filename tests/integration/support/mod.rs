@@ -18,7 +18,6 @@ pub use client::Client;
 pub use daemon::Daemon;
 pub use kafka::{Kafka, Record};
 pub use libtest_mimic::Trial;
-#[allow(unused_imports)]
 pub use process::{Process, free_port, scratch, servers_tool};
 pub use proxy::Proxy;
 pub use rows::{Consumer, Writer, assert_exactly, assert_none_lost, id_of};
