@@ -80,15 +80,15 @@ impl Observation {
 
     /// What a stream that is behind waits for the most.
     pub fn bottleneck(&self, shares: &Shares) -> Option<Activity> {
-        if self.flow.phase != Phase::Streaming {
+        let is_held_inside = self.flow.under_way_for.is_some_and(|time| time >= BEHIND / 2);
+        if self.flow.phase != Phase::Streaming || !self.is_behind() {
             return None;
         }
+        // While the backlog fits our queues, the reader still waits for the source, which is not to blame.
+        let suspects = Activity::ALL.into_iter().filter(|&it| !is_held_inside || it != Activity::AwaitSource);
+        let busiest = suspects.max_by(|a, b| shares.of(*a).total_cmp(&shares.of(*b)))?;
         // A producer with a queue of its own keeps no thread of ours busy.
-        if self.flow.awaited_for.is_some_and(|time| time >= BEHIND) && shares.of(Activity::Filter) < 0.5 {
-            return Some(Activity::Deliver);
-        }
-        let busiest = Activity::ALL.into_iter().max_by(|a, b| shares.of(*a).total_cmp(&shares.of(*b)));
-        busiest.filter(|_| self.is_behind())
+        Some(if is_held_inside && shares.of(busiest) < 0.5 { Activity::Deliver } else { busiest })
     }
 }
 
@@ -98,9 +98,9 @@ mod tests {
 
     #[test]
     fn only_a_stream_that_is_behind_has_a_bottleneck() {
-        let bottleneck = |lag, awaited: Option<u64>, shares| {
-            let awaited_for = awaited.map(Duration::from_secs);
-            let flow = FlowReport { phase: Phase::Streaming, awaited_for, ..FlowReport::default() };
+        let bottleneck = |lag, under_way: Option<u64>, shares| {
+            let under_way_for = under_way.map(Duration::from_secs);
+            let flow = FlowReport { phase: Phase::Streaming, under_way_for, ..FlowReport::default() };
             let lag = Lag { time: Some(Duration::from_secs(lag)), ..Lag::default() };
             Observation { flow, lag, problem: None }.bottleneck(&Shares(shares))
         };
@@ -109,5 +109,6 @@ mod tests {
         assert_eq!(bottleneck(60, Some(0), encoding), Some(Activity::Encode));
         assert_eq!(bottleneck(60, None, idle), Some(Activity::AwaitSource));
         assert_eq!(bottleneck(60, Some(60), idle), Some(Activity::Deliver));
+        assert_eq!(bottleneck(6, Some(5), [0.98, 0.0, 0.0, 0.9, 0.1, 0.0]), Some(Activity::Filter));
     }
 }

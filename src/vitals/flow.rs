@@ -71,6 +71,8 @@ pub struct FlowReport {
     /// From the last transaction's commit to its being decoded.
     pub receipt_lag: Duration,
     pub commits_under_way: u64,
+    /// Since the oldest batch that is under way was decoded.
+    pub under_way_for: Option<Duration>,
     /// For how long something has been under way with no acknowledgement.
     pub awaited_for: Option<Duration>,
     /// Since anything was read or acknowledged.
@@ -105,6 +107,7 @@ struct State {
 
 #[derive(Debug)]
 struct Batch {
+    decoded_at: Instant,
     end: Option<FilePosition>,
     passage: Passage,
     messages: u64,
@@ -165,8 +168,9 @@ impl Flow {
         }
         state.totals.counts.rows += passage.state_rows;
         state.decoded_to = None;
-        state.awaited_since.get_or_insert_with(Instant::now);
-        state.under_way.push_back(Batch { end: end.cloned(), passage, messages: 0, commits: Vec::new() });
+        let decoded_at = Instant::now();
+        state.awaited_since.get_or_insert(decoded_at);
+        state.under_way.push_back(Batch { decoded_at, end: end.cloned(), passage, messages: 0, commits: Vec::new() });
     }
 
     /// After decode has handed it on, which took `wait`.
@@ -239,6 +243,7 @@ impl Flow {
             oldest_commit: state.oldest_commit(),
             receipt_lag: state.receipt_lag,
             commits_under_way: state.under_way.iter().map(|batch| batch.commits.len() as u64).sum(),
+            under_way_for: state.under_way.front().map(|batch| batch.decoded_at.elapsed()),
             awaited_for: state.awaited_since.map(|since| since.elapsed()),
             quiet_for: state.moved_at.map_or(Duration::ZERO, |at| at.elapsed()),
             outage_for: state.outage_since.map(|since| since.elapsed()),

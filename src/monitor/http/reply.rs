@@ -15,7 +15,9 @@ impl Reply {
     }
 
     pub fn json(value: &impl Serialize, is_indented: bool) -> Self {
-        let body = if is_indented { simd_json::to_vec_pretty(value) } else { simd_json::to_vec(value) };
+        // It indents maps well, and structs badly.
+        let indented = || simd_json::serde::to_owned_value(value).and_then(|map| simd_json::to_vec_pretty(&map));
+        let body = if is_indented { indented() } else { simd_json::to_vec(value) };
         Self::new("application/json", body.expect("our documents have text for keys"))
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{OVERFLOWING, Site, daemon};
 use crate::support::Flavor::{MariaDb, Mysql57, Mysql84};
-use crate::support::{Consumer, Daemon, Kafka, Proxy, Server, Shape, Tracking, Trial, scratch};
+use crate::support::{Consumer, Daemon, Kafka, Proxy, Server, Shape, Tracking, Trial, free_port, scratch};
 
 pub fn tests() -> Vec<Trial> {
     tests![
@@ -94,11 +94,12 @@ fn the_link_stalls() {
     daemon.assign("replication", &server, "maxwell");
     daemon.set(&[&format!("--replication_port={}", proxy.port), "--binlog_read_timeout=4s"]);
     wait_for_health(daemon.start(), &site);
-    proxy.silence();
+    // New connections fail too, so that it cannot recover before we have looked.
+    proxy.point_at(free_port());
+    proxy.stall();
     server.insert(1..=3);
     daemon.wait_for("health to fail", || site.problem().is_some());
-    // The old connections stay silent, and new ones work.
-    proxy.stall();
+    proxy.point_at(server.port);
     daemon.wait_for_output(r#""id":3"#);
     wait_for_health(&mut daemon, &site);
     daemon.expect_every_row();
