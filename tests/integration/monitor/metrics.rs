@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Trial> {
         a_dashboard_for_maxwell_finds_its_series for [Mysql84, MariaDb],
         prometheus_takes_the_series_and_the_rules,
         ages_go_by_the_time_of_the_commit,
+        a_dropped_message_counts_as_failed,
         metrics_reach_the_log_and_a_datadog_agent,
         metrics_reach_the_datadog_api,
         paths_follow_the_prefix_and_a_taken_port_is_named,
@@ -141,6 +142,22 @@ fn ages_go_by_the_time_of_the_commit() {
         |quantile| site.series(&format!("MaxwellMetrics_message_publish_age{{quantile=\"{quantile}\"}}")).unwrap();
     assert!((1e-6..100.0).contains(&age("0.5")) && (1000.0..1100.0).contains(&age("0.99")));
     assert_eq!(site.series("MaxwellMetrics_message_publish_age_slo_violation"), Some(1.0));
+}
+
+fn a_dropped_message_counts_as_failed() {
+    let (server, webhook) = (Server::shared(Mysql84, &[]), tiny_http::Server::http("127.0.0.1:0").unwrap());
+    server.create_table();
+    let url = format!("--http_url=http://{}/", webhook.server_addr());
+    let (mut daemon, site) = daemon(&server, &["--producer=http", &url, "--http_message_bytes=1000"]);
+    daemon.set(&["--ignore_producer_error=true"]).set_variable("NO_PROXY", "127.0.0.1").start();
+    server.sql("INSERT INTO d.t VALUES (1, ''), (2, REPEAT('x', 2000)), (3, '')");
+    daemon.wait_for("the batch", || {
+        webhook.try_recv().unwrap().into_iter().for_each(|it| it.respond(tiny_http::Response::empty(200)).unwrap());
+        site.series("MaxwellMetrics_message_publish_time_count") == Some(1.0)
+    });
+    let counts =
+        ["succeeded", "failed"].map(|fate| site.series(&format!("MaxwellMetrics_messages_{fate}_meter_total")));
+    assert_eq!((counts, site.problem()), ([Some(2.0), Some(1.0)], None));
 }
 
 fn metrics_reach_the_log_and_a_datadog_agent() {
