@@ -3,7 +3,7 @@
 //! `docs/custom-producers.md` has the protocol.
 
 use std::collections::BTreeMap;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -19,7 +19,7 @@ use super::{Durability, Order, ProducerError, Promise};
 const NAME: &str = "the program of exec_command";
 const ANSWER_BYTES_MAX: u64 = 4096;
 const BUFFER_BYTES: usize = 64 << 10;
-/// How long a program that has closed a pipe gets to exit, so that the log can say how it did.
+/// How long a program's exit may lag behind the end of its output, or that behind its exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 /// What a shell exits with if it cannot run, or cannot find, a command.
 const NOT_RUNNABLE: [i32; 2] = [126, 127];
@@ -78,7 +78,7 @@ impl Link for Session {
     async fn close(self) {
         let Program { mut process, input, .. } = self.0.into_inner();
         drop(input);
-        let _ = process.0.wait().await;
+        let _ = process.wait().await;
     }
 }
 
@@ -121,14 +121,14 @@ impl Program {
         let mut child = shell.spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         let (input, output) = (BufWriter::with_capacity(BUFFER_BYTES, input), BufReader::new(output));
-        Ok(Self { process: ProcessGroup(child), input, output, batch_number: 0 })
+        Ok(Self { process: ProcessGroup::new(child), input, output, batch_number: 0 })
     }
 
     /// Sends the letters and then the request, and returns the answer.
     async fn ask(&mut self, letters: &[Letter<'_>], request: &str) -> Result<String, ProducerError> {
         let lines = letters.iter().map(|letter| letter.value).chain([request.as_bytes()]);
         // A program that prints as it reads would block on a full pipe if we only wrote.
-        let answer = {
+        let exchange = async {
             let mut reading = std::pin::pin!(read_line(&mut self.output));
             tokio::select! {
                 biased;
@@ -136,6 +136,16 @@ impl Program {
                 written = write_lines(&mut self.input, lines) => reading.await.map(|line| (line, written.is_ok())),
                 line = &mut reading => line.map(|line| (line, false)),
             }
+        };
+        // A process that the program has started may keep the pipes open.
+        let end = async {
+            let _ = self.process.wait().await;
+            tokio::time::sleep(EXIT_PATIENCE).await;
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = exchange => answer,
+            () = end => None,
         };
         let Some((line, is_due)) = answer else { return Err(self.explain_end().await) };
         match line.split_once(' ').unwrap_or((&line, "it gives no reason")) {
@@ -146,7 +156,7 @@ impl Program {
     }
 
     async fn explain_end(&mut self) -> ProducerError {
-        match tokio::time::timeout(EXIT_PATIENCE, self.process.0.wait()).await {
+        match tokio::time::timeout(EXIT_PATIENCE, self.process.wait()).await {
             Ok(Ok(status)) if self.batch_number == 0 && status.code().is_some_and(|it| NOT_RUNNABLE.contains(&it)) => {
                 ProducerError::Permanent(format!("cannot run {NAME} ({status}); check its path and permissions"))
             }
@@ -173,14 +183,34 @@ async fn read_line(output: &mut BufReader<ChildStdout>) -> Option<String> {
 }
 
 /// The shell and all that it has started. A program that is given up on must not deliver beside its successor.
-struct ProcessGroup(Child);
+struct ProcessGroup {
+    leader: Child,
+    /// `None` once the group is killed, since the id may then become another's.
+    id: Option<Pid>,
+}
+
+impl ProcessGroup {
+    fn new(leader: Child) -> Self {
+        Self { id: leader.id().and_then(|id| Pid::from_raw(id.cast_signed())), leader }
+    }
+
+    /// The others end with the leader.
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.leader.wait().await;
+        self.kill();
+        status
+    }
+
+    fn kill(&mut self) {
+        if let Some(id) = self.id.take() {
+            let _ = kill_process_group(id, Signal::KILL);
+        }
+    }
+}
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        // A child that has been waited for has no id, since that may be another's by now.
-        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
+        self.kill();
     }
 }
 

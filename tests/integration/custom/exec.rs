@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Trial> {
         the_example_keeps_every_change,
         a_program_that_breaks_the_protocol_acknowledges_nothing,
         a_program_gets_its_settings_and_can_put_a_batch_off,
+        a_crash_is_noticed_while_a_child_holds_the_pipe,
     ]
 }
 
@@ -53,12 +54,30 @@ fn a_program_that_breaks_the_protocol_acknowledges_nothing() {
     for program in ["cat", "while read -r _; do echo ok; done", "exec <&-; echo ok 1; wait", "cat /dev/zero"] {
         daemon.set(&[&format!("--exec_command={greeting}; {program}")]).spawn().expect_error(&["wrote another line"]);
         assert!(!daemon.log().contains("xxx"), "the log shows a row");
-        let command_line = format!("/proc/{}/cmdline", std::fs::read_to_string(&helper).unwrap().trim());
-        wait_for("the program's own child to end", || std::fs::read(&command_line).unwrap_or_default().is_empty());
+        wait_for_end(&helper);
     }
 
     daemon.set(&["--producer=file", &format!("--output_file={}", output.display())]).start();
     daemon.wait_for("every row", || std::fs::read_to_string(&output).unwrap().lines().count() == 3).stop();
+}
+
+fn wait_for_end(pid_file: &Path) {
+    let command_line = format!("/proc/{}/cmdline", std::fs::read_to_string(pid_file).unwrap().trim());
+    wait_for("the program's own child to end", || std::fs::read(&command_line).unwrap_or_default().is_empty());
+}
+
+fn a_crash_is_noticed_while_a_child_holds_the_pipe() {
+    let (server, folder) = (Server::shared(Flavor::Mysql84, &[]), scratch());
+    let helper = folder.path().join("helper");
+    server.create_table();
+    let later_starts = format!("[ -e {} ] && echo stop started again && exit", helper.display());
+    let first_start = format!("sleep 300 & echo $! >{}; echo ready; read -r _; exit 3", helper.display());
+    let mut daemon = placed_daemon(&server, &[EXEC]);
+    server.insert(1..=1);
+    daemon.set(&[&format!("--exec_command=read -r _; {later_starts}; {first_start}")]).spawn();
+    daemon.expect_error(&["started again"]);
+    assert!(daemon.log().contains("has ended (exit status: 3)"));
+    wait_for_end(&helper);
 }
 
 /// It copies its input to a file, puts the first batch off, and notes the end of its input.
