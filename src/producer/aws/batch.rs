@@ -1,5 +1,7 @@
 //! What the batch calls of SQS and SNS have in common.
 
+use std::cell::OnceCell;
+
 use super::access::is_fifo;
 use super::{Access, failure, text};
 use crate::producer::courier::{CallError, CallOrder, Letter, Limits, Rejection};
@@ -35,23 +37,39 @@ pub(super) struct Entry<'a> {
     pub deduplication_id: Option<String>,
 }
 
-impl<'a> Entry<'a> {
-    fn new(index: usize, letter: &'a Letter<'a>) -> Self {
+/// Makes the entries of one link's calls.
+#[derive(Default)]
+pub(super) struct Entries {
+    /// Ends every id from the link's first DDL or truncate on.
+    id_suffix: OnceCell<String>,
+}
+
+impl Entries {
+    pub fn of<'a>(&self, letters: &'a [Letter<'a>]) -> impl Iterator<Item = Entry<'a>> {
+        letters.iter().enumerate().map(|(index, letter)| self.entry(index, letter))
+    }
+
+    fn entry<'a>(&self, index: usize, letter: &'a Letter<'a>) -> Entry<'a> {
         let is_fifo = is_fifo(letter.topic);
-        // Without an id, a queue refuses the message, or takes two equal ones for a repeat.
-        let deduplication_id = || letter.id().unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)));
-        Self {
+        Entry {
             letter,
             id: index.to_string(),
             body: text::body(letter.value).into(),
             group_id: is_fifo.then(|| text::group_id(letter.key).into()),
-            deduplication_id: is_fifo.then(deduplication_id),
+            deduplication_id: is_fifo.then(|| self.deduplication_id(letter)),
         }
     }
-}
 
-pub(super) fn entries<'a>(letters: &'a [Letter<'a>]) -> impl Iterator<Item = Entry<'a>> {
-    letters.iter().enumerate().map(|(index, letter)| Entry::new(index, letter))
+    /// Without an id, a queue refuses the message, or takes two equal ones for a repeat.
+    ///
+    /// A statement has no id of its own, so its repeat is kept. That may undo the rows behind it, so theirs must be too.
+    fn deduplication_id(&self, letter: &Letter<'_>) -> String {
+        let random = || format!("{:032x}", fastrand::u128(..));
+        if matches!(letter.route.message_type, "ddl" | "truncate") {
+            self.id_suffix.get_or_init(random);
+        }
+        letter.id().map_or_else(random, |id| id + self.id_suffix.get().map_or("", String::as_str))
+    }
 }
 
 /// What became of `count` entries, from the ids that an answer lists as taken and as failed.

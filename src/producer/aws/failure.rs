@@ -54,7 +54,9 @@ pub(super) fn of_call<E: ProvideErrorMetadata + Error + 'static>(error: &SdkErro
         _ => return CallError::Whole(Rejection::Later(causes(error))),
     };
     let status_text = format!("HTTP status {status}");
-    let (code, message) = (error.code().unwrap_or(&status_text), error.message().unwrap_or("no reason is given"));
+    let code = error.code().unwrap_or(&status_text);
+    // The further lines of a refused signature quote the request's headers, with the session token.
+    let message = error.message().and_then(|text| text.lines().next()).unwrap_or("no reason is given");
     let way_out = match meaning(code, message) {
         _ if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => return later(code),
         Meaning::Passing => return later(code),

@@ -7,7 +7,7 @@ use aws_sdk_sns::Client;
 use aws_sdk_sns::error::BuildError;
 use aws_sdk_sns::types::{BatchResultErrorEntry, MessageAttributeValue, PublishBatchRequestEntry};
 
-use super::batch::{self, Entry};
+use super::batch::{self, Entries, Entry};
 use super::{Access, failure, text};
 use crate::producer::courier::{CallError, Letter, Limits, Link, Service};
 use crate::producer::{ProducerError, Promise};
@@ -53,7 +53,8 @@ impl Service for Sns {
     }
 
     async fn connect(&self) -> Result<SnsLink, ProducerError> {
-        Ok(SnsLink { client: Client::new(&self.access.load().await?), attributes: self.attributes.clone() })
+        let client = Client::new(&self.access.load().await?);
+        Ok(SnsLink { client, attributes: self.attributes.clone(), entries: Entries::default() })
     }
 
     async fn check(&self) -> Result<(), ProducerError> {
@@ -68,6 +69,7 @@ impl Service for Sns {
 pub struct SnsLink {
     client: Client,
     attributes: Vec<Attribute>,
+    entries: Entries,
 }
 
 impl SnsLink {
@@ -102,7 +104,7 @@ impl Link for SnsLink {
 
     async fn call(&self, letters: &[Letter<'_>]) -> Result<(), CallError> {
         let (topic, place) = (letters[0].topic, place(letters[0].topic));
-        let entries = batch::entries(letters).map(|entry| self.request_entry(entry).map_err(failure::unbuilt));
+        let entries = self.entries.of(letters).map(|entry| self.request_entry(entry).map_err(failure::unbuilt));
         let entries = entries.collect::<Result<_, _>>()?;
         let request = self.client.publish_batch().topic_arn(topic).set_publish_batch_request_entries(Some(entries));
         let answer = request.send().await.map_err(|error| failure::of_call(&error, &place))?;

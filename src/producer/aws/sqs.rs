@@ -5,7 +5,7 @@ use std::fmt;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::{BatchResultErrorEntry, QueueAttributeName, SendMessageBatchRequestEntry};
 
-use super::batch::{self, Entry};
+use super::batch::{self, Entries, Entry};
 use super::{Access, failure, text};
 use crate::producer::courier::{CallError, Letter, Limits, Link, Service};
 use crate::producer::{ProducerError, Promise};
@@ -31,7 +31,7 @@ impl Service for Sqs {
     }
 
     async fn connect(&self) -> Result<SqsLink, ProducerError> {
-        Ok(SqsLink { client: Client::new(&self.access.load().await?) })
+        Ok(SqsLink { client: Client::new(&self.access.load().await?), entries: Entries::default() })
     }
 
     async fn check(&self) -> Result<(), ProducerError> {
@@ -46,6 +46,7 @@ impl Service for Sqs {
 
 pub struct SqsLink {
     client: Client,
+    entries: Entries,
 }
 
 impl Link for SqsLink {
@@ -59,7 +60,7 @@ impl Link for SqsLink {
 
     async fn call(&self, letters: &[Letter<'_>]) -> Result<(), CallError> {
         let (queue, place) = (letters[0].topic, place(letters[0].topic));
-        let entries = batch::entries(letters).map(request_entry).collect::<Result<_, _>>()?;
+        let entries = self.entries.of(letters).map(request_entry).collect::<Result<_, _>>()?;
         let request = self.client.send_message_batch().queue_url(queue).set_entries(Some(entries));
         let answer = request.send().await.map_err(|error| failure::of_call(&error, &place))?;
         let rejection =

@@ -23,6 +23,7 @@ pub fn tests() -> Vec<Trial> {
         forbidden_keys_and_characters_do_not_stop_the_stream for [KINESIS, SQS_FIFO, SNS_FIFO],
         kinesis_md5_keys_hashes_the_partition_text,
         a_fifo_queue_keeps_equal_rows_and_drops_repeats,
+        the_rows_behind_a_repeated_truncate_are_repeated_too,
         sns_attributes_name_the_database_and_table,
     ];
     // SQS and SNS share all but their calls, so each takes one of the two kinds.
@@ -116,7 +117,11 @@ impl Target for Aws {
     }
 
     fn wrong_credentials(&self) -> Option<Mistake> {
-        let environment = pairs(&[("AWS_ACCESS_KEY_ID", "unknown"), ("AWS_SECRET_ACCESS_KEY", WRONG_SECRET)]);
+        let environment = pairs(&[
+            ("AWS_ACCESS_KEY_ID", "unknown"),
+            ("AWS_SECRET_ACCESS_KEY", WRONG_SECRET),
+            ("AWS_SESSION_TOKEN", WRONG_SECRET),
+        ]);
         Some(Mistake { environment, words: vec!["check the AWS credentials".into()], ..Mistake::default() })
     }
 
@@ -189,6 +194,20 @@ fn a_fifo_queue_keeps_equal_rows_and_drops_repeats() {
     daemon.wait_for("the repeat", || aws.front.log().passed_on >= 5);
     let ids: Vec<_> = finish(&mut daemon, &mut aws, 4).iter().map(id_of).collect();
     assert_eq!(ids, [1, 1, 1, 2]);
+}
+
+fn the_rows_behind_a_repeated_truncate_are_repeated_too() {
+    let (server, mut aws) = (Server::shared(Flavor::Mysql84, &[]), Aws::start(SQS_FIFO));
+    server.create_table();
+    let mut daemon = daemon(&server, &aws, &["--output_truncate"]);
+    daemon.start().stop();
+    server.sql("SET sql_log_bin = 0; CREATE TABLE maxwell.saved AS SELECT * FROM maxwell.heaviside_checkpoints");
+    server.sql("INSERT INTO d.t (id) VALUES (1); TRUNCATE d.t; INSERT INTO d.t (id) VALUES (2)");
+    daemon.start().wait_for("the first sending", || aws.front.log().passed_on >= 3).stop();
+    server.sql("SET sql_log_bin = 0; REPLACE INTO maxwell.heaviside_checkpoints SELECT * FROM maxwell.saved");
+    daemon.start().wait_for("the repeat", || aws.front.log().passed_on >= 6).stop();
+    let id = |body: &String| serde_json::from_str::<Value>(body).unwrap()["data"]["id"].as_u64();
+    assert_eq!(aws.received().iter().map(id).collect::<Vec<_>>(), [Some(1), None, Some(2), None, Some(2)]);
 }
 
 fn sns_attributes_name_the_database_and_table() {

@@ -105,7 +105,9 @@ impl Shared {
         let (api, target) = (self.api, headers.get("x-amz-target").map(String::as_str));
         if !headers["authorization"].contains(&format!("Credential={ACCESS_KEY}/")) {
             let code = if api == Api::Kinesis { "UnrecognizedClientException" } else { "InvalidClientTokenId" };
-            return error(api, code, "The security token included in the request is invalid.");
+            // AWS quotes the signed headers when it refuses a signature.
+            let token = headers.get("x-amz-security-token").map_or("", String::as_str);
+            return error(api, code, &format!("The credentials are invalid.\n\nx-amz-security-token:{token}"));
         }
         let Some(call) = Call::parse(api, &body) else { return moto::post(api, target, body) };
         let mut log = self.log.lock().unwrap();
