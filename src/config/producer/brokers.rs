@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use async_nats::ServerAddr;
 use lapin::types::ShortString;
-use lapin::uri::{AMQPScheme, AMQPUri};
+use lapin::uri::AMQPUri;
 use redis::RedisConnectionInfo;
 
-use super::Choice;
+use super::{Choice, nonzero, tighten};
 use crate::config::declaration::Opt;
 use crate::config::option::*;
 use crate::config::{ConfigError, Options};
@@ -28,14 +28,10 @@ pub(super) fn rabbitmq(options: &Options) -> Result<Choice, ConfigError> {
         Some("drop") => Some(Unroutable::Drop),
         Some(_) => return Err(options.invalid(&RABBITMQ_UNROUTABLE, "expected wait or drop")),
     };
-    let handshake_timeout = options.get(&RABBITMQ_HANDSHAKE_TIMEOUT)?;
-    if handshake_timeout.is_zero() {
-        return Err(options.invalid(&RABBITMQ_HANDSHAKE_TIMEOUT, "it must be more than 0"));
-    }
     let broker = RabbitMq {
         uri: rabbitmq_uri(options, options.get(&RABBITMQ_USE_SSL)? || tls.is_some())?,
         tls: tls.unwrap_or_default(),
-        handshake_timeout,
+        handshake_timeout: nonzero(options, &RABBITMQ_HANDSHAKE_TIMEOUT)?,
         exchange: exchange(options)?,
         is_persistent: options.get(&RABBITMQ_MESSAGE_PERSISTENT)?,
         unroutable,
@@ -45,14 +41,14 @@ pub(super) fn rabbitmq(options: &Options) -> Result<Choice, ConfigError> {
 
 fn rabbitmq_uri(options: &Options, wants_tls: bool) -> Result<AMQPUri, ConfigError> {
     let given = options.get(&RABBITMQ_URI)?;
-    let text = given.as_ref().map_or(if wants_tls { "amqps://" } else { "amqp://" }, |uri| uri.expose());
+    let text = given.as_ref().map_or("amqp://", |uri| uri.expose().trim());
     let expected = "expected amqp://USER:PASSWORD@HOST:PORT/VHOST, with signs such as / @ # in a part percent-encoded";
-    let mut uri: AMQPUri = text.parse().map_err(|_| options.invalid(&RABBITMQ_URI, expected))?;
-    if wants_tls {
-        uri.scheme = AMQPScheme::AMQPS;
-    }
+    let mut uri = parse_amqp_uri(text, wants_tls).ok_or_else(|| options.invalid(&RABBITMQ_URI, expected))?;
     let (authority, password) = (&mut uri.authority, options.get(&RABBITMQ_PASS)?.or(options.get(&RABBITMQ_PASSWORD)?));
-    set(&mut authority.host, options.get(&RABBITMQ_HOST)?);
+    set(
+        &mut authority.host,
+        options.get(&RABBITMQ_HOST)?.map(|text| host(options, &RABBITMQ_HOST, &text)).transpose()?,
+    );
     set(&mut authority.port, options.get(&RABBITMQ_PORT)?);
     set(&mut authority.userinfo.username, options.get(&RABBITMQ_USER)?);
     set(&mut authority.userinfo.password, password.map(|password| password.expose().into()));
@@ -63,6 +59,29 @@ fn rabbitmq_uri(options: &Options, wants_tls: bool) -> Result<AMQPUri, ConfigErr
     }
     short_string(options, &RABBITMQ_VIRTUAL_HOST, &uri.vhost)?;
     Ok(uri)
+}
+
+fn parse_amqp_uri(text: &str, wants_tls: bool) -> Option<AMQPUri> {
+    let (scheme, rest) = text.split_once("://")?;
+    // The start of a password with a bare / or ? would be taken for the host or port, and reach the log.
+    if rest.split_once(['/', '?']).is_some_and(|(_, path)| path.contains('@')) {
+        return None;
+    }
+    // The scheme also decides the default port.
+    let scheme = if wants_tls && scheme.eq_ignore_ascii_case("amqp") { "amqps" } else { scheme };
+    format!("{scheme}://{rest}").parse().ok()
+}
+
+fn host<T>(options: &Options, option: &Opt<T>, text: &str) -> Result<String, ConfigError> {
+    let expected = "expected only a host's name or address; the port and the login have options of their own";
+    bare_host(text).ok_or_else(|| options.invalid(option, expected))
+}
+
+/// A URL in its place could never be reached, and would bring its password to the log.
+fn bare_host(text: &str) -> Option<String> {
+    let host = text.trim().trim_start_matches('[').trim_end_matches(']');
+    let has_port = host.matches(':').count() == 1 || host.contains(']');
+    (!host.is_empty() && !has_port && !host.contains(['/', '@'])).then(|| host.into())
 }
 
 fn set<T>(part: &mut T, given: Option<T>) {
@@ -130,7 +149,8 @@ fn redis_server(options: &Options) -> Result<Server, ConfigError> {
     let listed = options.get(&REDIS_SENTINELS)?;
     let master_name = match (listed.is_empty(), options.get(&REDIS_SENTINEL_MASTER_NAME)?) {
         (true, None) => {
-            return Ok(Server::At(Address { host: options.get(&REDIS_HOST)?, port: options.get(&REDIS_PORT)? }));
+            let host = host(options, &REDIS_HOST, &options.get(&REDIS_HOST)?)?;
+            return Ok(Server::At(Address { host, port: options.get(&REDIS_PORT)? }));
         }
         (true, Some(_)) => return Err(options.invalid(&REDIS_SENTINEL_MASTER_NAME, "it needs redis_sentinels")),
         (false, None) => return Err(options.invalid(&REDIS_SENTINELS, "it needs redis_sentinel_master_name")),
@@ -150,16 +170,11 @@ fn sentinel_address(text: &str) -> Option<Address> {
         Some((host, port)) => (host, port.trim().parse().ok()?),
         None => (text, SENTINEL_PORT),
     };
-    let host = host.trim().trim_matches(['[', ']']);
-    (!host.is_empty() && !host.contains(['/', '@'])).then(|| Address { host: host.into(), port })
+    Some(Address { host: bare_host(host)?, port })
 }
 
 pub(super) fn nats(options: &Options) -> Result<Choice, ConfigError> {
-    let mut subject = options.get(&NATS_SUBJECT)?;
-    // As in Maxwell.
-    if subject.contains("%{") {
-        subject.retain(|character| !character.is_whitespace());
-    }
+    let subject = tighten(options.get(&NATS_SUBJECT)?);
     nats::check_subject(&subject).map_err(|problem| options.invalid(&NATS_SUBJECT, problem))?;
     let Ok(subject) = subject.parse();
     let nats = Nats {
@@ -222,6 +237,8 @@ mod tests {
         assert_eq!(uri("--rabbitmq_uri= amqp://u:p@h:1/v ", false), "amqp://u:p@h:1/v");
         assert_eq!(uri("--rabbitmq_uri=amqp://u:p@h/|--rabbitmq_password=q", false), "amqp://u:q@h:5672/%2F");
         assert_eq!(uri("--rabbitmq_vhost=v", true), "amqps://guest:guest@localhost:5671/v");
+        assert_eq!(uri("--rabbitmq_uri=AMQP://u:p@h", true), "amqps://u:p@h:5671/%2F");
+        assert_eq!(uri("--rabbitmq_uri=amqp://u:p@h:5672", true), "amqps://u:p@h:5672/%2F");
         let both = "--rabbitmq_pass=a|--rabbitmq_password=b|--rabbitmq_virtual_host=c|--rabbitmq_vhost=d";
         assert_eq!(uri(both, false), "amqp://guest:a@localhost:5672/c");
     }
@@ -239,6 +256,7 @@ mod tests {
         let name = |flags: &str| choose_producer(&options(flags)).unwrap().destination.to_string();
         assert_eq!(name("--producer=nats|--nats_url=nats://u:p@a:1, tls://t@[::1],"), "NATS at a:1, [::1]:4222");
         assert_eq!(name("--producer=RabbitMQ|--rabbitmq_uri=amqps://u:p@h"), "RabbitMQ at h:5671 (exchange maxwell)");
+        assert_eq!(name("--producer=redis|--redis_host=[::1]"), "Redis at [::1]:6379");
         assert_eq!(sentinel_address("[::1]:7").unwrap().to_string(), "[::1]:7");
         assert_eq!(sentinel_address("h").unwrap().to_string(), "h:26379");
     }
@@ -247,9 +265,13 @@ mod tests {
     fn mistakes_are_named_and_not_quoted() {
         for (producer, flag) in [
             ("rabbitmq", "rabbitmq_uri=hunter2://u:hunter2@h"),
+            ("rabbitmq", "rabbitmq_uri=amqp://u:p@hunter2/x@h"),
+            ("rabbitmq", "rabbitmq_host=amqp://u:hunter2@h"),
             ("rabbitmq", "rabbitmq_unroutable=keep"),
             ("rabbitmq", &format!("rabbitmq_exchange={}", "x".repeat(256))),
             ("rabbitmq", "rabbitmq_ssl_cert=Cargo.toml"),
+            ("redis", "redis_host=redis://:hunter2@h"),
+            ("redis", "redis_host=h:6379"),
             ("redis", "redis_type=stream"),
             ("redis", "redis_sentinels=h:1"),
             ("redis", "redis_sentinels=redis://:hunter2@h:1|--redis_sentinel_master_name=m"),

@@ -2,7 +2,7 @@
 
 use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
 
-use super::Choice;
+use super::{Choice, nonzero};
 use crate::config::names::{CUSTOM_PREFIX, HEADER_PREFIX};
 use crate::config::option::*;
 use crate::config::{ConfigError, Options};
@@ -18,14 +18,10 @@ pub(super) fn http(options: &Options) -> Result<Choice, ConfigError> {
     let (server, path) = http::split_url(url.expose().trim()).map_err(|problem| options.invalid(&HTTP_URL, problem))?;
     let Ok(path) = path.parse();
     check_paths(&path, options)?;
-    let timeout = options.get(&HTTP_TIMEOUT)?;
-    if timeout.is_zero() {
-        return Err(options.invalid(&HTTP_TIMEOUT, "it must be more than 0"));
-    }
     let service = Http {
         server,
         headers: headers(options)?,
-        timeout,
+        timeout: nonzero(options, &HTTP_TIMEOUT)?,
         request_messages_max: options.get(&HTTP_BATCH_MESSAGES)?.get(),
         request_bytes_max: options.get(&HTTP_BATCH_BYTES)?.get(),
         message_bytes_max: options.get(&HTTP_MESSAGE_BYTES)?.map(usize::from),

@@ -6,9 +6,10 @@ mod custom;
 mod kafka;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::option::{IGNORE_PRODUCER_ERROR, OUTPUT_FILE, PRODUCER};
-use super::{ConfigError, Options};
+use super::{ConfigError, Opt, Options};
 use crate::producer::Settings;
 use crate::producer::courier::{Courier, Service};
 use crate::stage::encode::Targets;
@@ -29,6 +30,16 @@ impl Choice {
         let courier = Courier::new(service, options.get(&IGNORE_PRODUCER_ERROR)?);
         Ok(Self { destination: Settings::Other(Arc::new(courier)), targets: Some(targets) })
     }
+}
+
+fn nonzero(options: &Options, option: &Opt<Duration>) -> Result<Duration, ConfigError> {
+    let duration = Some(options.get(option)?).filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| options.invalid(option, "expected at least 1ms"))
+}
+
+/// As in Maxwell, a subject or an ordering key with placeholders loses its blanks.
+fn tighten(template: String) -> String {
+    if template.contains("%{") { template.split_whitespace().collect() } else { template }
 }
 
 pub fn choose_producer(options: &Options) -> Result<Choice, ConfigError> {

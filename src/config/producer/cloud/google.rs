@@ -7,7 +7,7 @@ use reqwest::Url;
 
 use super::places::{endpoint, places, required, targets};
 use crate::config::option::*;
-use crate::config::producer::Choice;
+use crate::config::producer::{Choice, nonzero, tighten};
 use crate::config::{ConfigError, Opt, Options};
 use crate::producer::courier::Pauses;
 use crate::producer::google::{Access, BigQuery, PubSub, Timeouts};
@@ -43,9 +43,8 @@ pub fn bigquery(options: &Options) -> Result<Choice, ConfigError> {
     Choice::courier(BigQuery { access, project, dataset, places: places(options, &targets)? }, targets, options)
 }
 
-/// As in Maxwell, a key with placeholders loses its blanks.
 fn ordering_key(text: String) -> Keys {
-    let Ok(template) = if text.contains("%{") { text.split_whitespace().collect() } else { text }.parse();
+    let Ok(template) = tighten(text).parse();
     Keys::Template(template)
 }
 
@@ -59,9 +58,8 @@ fn emulator(options: &Options, option: &Opt<Option<String>>) -> Result<Option<Ac
 }
 
 fn pauses(options: &Options) -> Result<Pauses, ConfigError> {
-    let first = Some(options.get(&PUBSUB_RETRY_DELAY)?).filter(|delay| !delay.is_zero());
     Ok(Pauses {
-        first: first.ok_or_else(|| options.invalid(&PUBSUB_RETRY_DELAY, "expected at least 1ms"))?,
+        first: nonzero(options, &PUBSUB_RETRY_DELAY)?,
         factor: factor(options, &PUBSUB_RETRY_DELAY_MULTIPLIER)?,
         longest: seconds(options.get(&PUBSUB_MAX_RETRY_DELAY)?),
     })
