@@ -33,7 +33,7 @@ use crate::producer::{Cancel, Destination, Durability, Order, Promise, Settings}
 pub use crate::producer::{MessageBatch, Producer, ProducerError, Receipt};
 use crate::stage::encode::Targets;
 
-/// The topic of a message that no `route` or script gives another.
+/// The topic of a message that no `route` gives another.
 const TOPIC: &str = "%{database}.%{table}";
 
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! The `http` producer: each call is a POST of JSON lines, and a 2xx status acknowledges it.
 //!
-//! A topic is a path with its query. All of them are on one server, so no route or script can take the credentials
+//! A topic is a path with its query. All of them are on one server, so no route can take the credentials
 //! elsewhere. Paths often hold tokens and answers often quote rows, so neither is ever logged.
 
 use std::error::Error;
