@@ -104,6 +104,9 @@ fn exactly_once(options: &Options, producer: &producer::Settings) -> Result<Opti
     }
     let topic = options.get(&KAFKA_CHECKPOINT_TOPIC)?;
     check_topic_name(&topic).map_err(|problem| options.invalid(&KAFKA_CHECKPOINT_TOPIC, problem))?;
+    if topic == options.get(&KAFKA_TOPIC)? {
+        return Err(options.invalid(&KAFKA_CHECKPOINT_TOPIC, "it must not be the topic of the messages"));
+    }
     Ok((is_asked_for || is_ha).then(|| ExactlyOnce::new(kafka.clone(), topic)))
 }
 

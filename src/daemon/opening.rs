@@ -67,11 +67,10 @@ impl<'a> Once<'a> {
         halt: &Interrupt,
     ) -> Result<Box<dyn Producer>, DaemonError> {
         self.run.pipeline.vitals.flow.expect_run();
-        let stream_id = *standing.stream_id.get_or_insert_with(random_id);
-        let name = format!("{}-{stream_id:x}", self.settings.start.state.client_id);
+        let secret = standing.secret.get_or_insert_with(|| format!("{:032x}", random_bits()));
         let serial = standing.checkpoint.serial;
         let opened = cancelled_by(halt, self.run.ack_timeout, cancel, || {
-            self.kafka.open(&name, serial.is_some(), cancel.clone())
+            self.kafka.open(&self.settings.start.state.client_id, secret, serial.is_some(), cancel.clone())
         })?;
         if let Some(serial) = serial {
             self.follow(opened.bookmark, serial, standing, halt)?;
@@ -121,7 +120,11 @@ impl<'a> Once<'a> {
 
 /// Below 2^53, so that every reader of JSON shows it as it is.
 pub(super) fn random_id() -> u64 {
-    let mut bytes = [0; 8];
+    random_bits() as u64 >> 11
+}
+
+fn random_bits() -> u128 {
+    let mut bytes = [0; 16];
     openssl::rand::rand_bytes(&mut bytes).expect("the system has a source of randomness");
-    u64::from_le_bytes(bytes) >> 11
+    u128::from_le_bytes(bytes)
 }

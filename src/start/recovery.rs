@@ -29,7 +29,7 @@ pub(super) fn recover(standing: &mut Standing, source: &mut Source<'_>, store: &
         let checkpoint = checkpoint_at(Position::in_file(at), heartbeat.schema_id, Vec::new());
         let checkpoint = Checkpoint { heartbeat: Some(heartbeat), ..checkpoint };
         let earlier = std::mem::replace(standing, Standing::anew(source.identity.clone(), checkpoint, schema));
-        standing.stream_id = earlier.stream_id;
+        standing.secret = earlier.secret;
         return Ok(());
     }
     Err(StartError::Impossible(format!(

@@ -60,7 +60,7 @@ pub(super) struct Record {
     #[serde(default, skip_serializing_if = "Handover::is_empty")]
     pub maxwell: Handover,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stream_id: Option<u64>,
+    pub secret: Option<String>,
 }
 
 /// One client's names, ready to stand in a statement.

@@ -16,8 +16,8 @@ pub struct Standing {
     /// The one of `checkpoint.schema_id`.
     pub schema: Schema,
     pub handover: Handover,
-    /// Random, from the first start with `exactly_once` on. Clients of different servers often have the same name.
-    pub stream_id: Option<u64>,
+    /// Random, from the first start with `exactly_once` on. It names the producer, and encrypts its bookmarks.
+    pub secret: Option<String>,
     pub(super) history: History,
     pub(super) revisions: Vec<Revision>,
     pub(super) closed_copies: Vec<ClosedCopy>,
@@ -46,7 +46,7 @@ impl Standing {
             checkpoint,
             schema,
             handover: Handover::default(),
-            stream_id: None,
+            secret: None,
             history: History::StartsAnew,
             revisions,
             closed_copies,
@@ -61,10 +61,10 @@ impl Standing {
     }
 
     pub(super) fn stored(record: Record, schema: Schema) -> Self {
-        let Record { source, checkpoint, maxwell: handover, stream_id, .. } = record;
+        let Record { source, checkpoint, maxwell: handover, secret, .. } = record;
         Self {
             handover,
-            stream_id,
+            secret,
             history: History::Continues,
             has_news: false,
             ..Self::anew(source, checkpoint, schema)

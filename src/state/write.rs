@@ -60,7 +60,7 @@ impl Writer<'_> {
             lower_case_table_names: standing.schema.lower_case_table_names(),
             checkpoint: standing.checkpoint.clone(),
             maxwell: standing.handover.clone(),
-            stream_id: standing.stream_id,
+            secret: standing.secret.clone(),
         });
         self.connection.execute("BEGIN")?;
         let matched = self.connection.execute(&format!(

@@ -28,7 +28,7 @@ pub fn take_over_or_begin(
     let is_maxwells = known.is_none_or(|known| known.is_handed_back);
     let has_run = !traces.places.is_empty() && (is_maxwells || known.is_some_and(|it| it.places != traces.places));
     let is_new = stored.is_none() && !has_run;
-    let stream_id = stored.as_ref().and_then(|stored| stored.stream_id);
+    let secret = stored.as_ref().and_then(|stored| stored.secret.clone());
     // A replay disturbs nobody, so it need not wait.
     if has_run && store.is_some() {
         traces = quiet::wait(traces, source)?;
@@ -52,6 +52,6 @@ pub fn take_over_or_begin(
         begin(request, stored, source, store)?
     };
     standing.handover = Handover { places: traces.places, is_handed_back: false };
-    standing.stream_id = stream_id;
+    standing.secret = secret;
     Ok((standing, is_new))
 }

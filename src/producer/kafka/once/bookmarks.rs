@@ -10,6 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 
+use super::seal::Seal;
 use crate::producer::kafka::Kafka;
 use crate::producer::kafka::client::{Record, creation_failure};
 use crate::producer::kafka::failure::{Failure, Kind};
@@ -30,11 +31,12 @@ const FIRST_STEP_OFFSETS: i64 = 256;
 pub(super) struct Bookmarks {
     topic: String,
     key: String,
+    seal: Seal,
 }
 
 impl Bookmarks {
-    pub fn new(topic: &str, key: String) -> Self {
-        Self { topic: topic.into(), key }
+    pub fn new(topic: &str, key: String, seal: Seal) -> Self {
+        Self { topic: topic.into(), key, seal }
     }
 
     /// Creates the topic if it is missing, and checks that it keeps its records.
@@ -64,7 +66,8 @@ impl Bookmarks {
     }
 
     /// Queues `bookmark` in the open transaction.
-    pub fn add(&self, kafka: &Kafka, bookmark: Vec<u8>) -> Result<(), Failure> {
+    pub fn add(&self, kafka: &Kafka, bookmark: &[u8]) -> Result<(), Failure> {
+        let bookmark = self.seal.close(bookmark);
         let (value, key) = (0..bookmark.len(), 0..self.key.len());
         let message = Message { value, key, placement: Placement::Partition(0), ..Message::default() };
         let batch = MessageBatch { lines: bookmark, extras: self.key.clone().into(), ..MessageBatch::default() };
@@ -94,7 +97,7 @@ impl Bookmarks {
         while until > written.start {
             let from = written.start.max(until.saturating_sub(step));
             if let Some(found) = self.last_in(from..until, &consumer, kafka)? {
-                return Ok(Some(found).filter(|bookmark| !bookmark.is_empty()));
+                return Ok(self.seal.open(&found));
             }
             (until, step) = (from, step.saturating_mul(8));
         }

@@ -1,6 +1,7 @@
 //! `exactly_once`: messages and a bookmark are committed in one Kafka transaction. `docs/failover.md` has the argument.
 
 mod bookmarks;
+mod seal;
 mod transaction;
 mod worker;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Sender, bounded, unbounded};
 
 use self::bookmarks::Bookmarks;
+use self::seal::Seal;
 use self::worker::{Order, Worker};
 use super::lessons::Lessons;
 use super::{Kafka, KafkaSettings};
@@ -39,14 +41,26 @@ impl ExactlyOnce {
         &self.checkpoint_topic
     }
 
-    /// Fences every earlier producer of the stream `name`, and settles its open transaction. Waits for as long as
+    /// Fences every earlier producer with the same `secret`, and settles its open transaction. Waits for as long as
     /// the brokers are down.
-    pub fn open(&self, name: &str, wants_bookmark: bool, cancel: Cancel) -> Result<Opened, ProducerError> {
-        let id = self.settings.chosen_id.clone().unwrap_or_else(|| format!("heaviside-{name}"));
+    pub fn open(
+        &self,
+        client_id: &str,
+        secret: &str,
+        wants_bookmark: bool,
+        cancel: Cancel,
+    ) -> Result<Opened, ProducerError> {
+        let seal = Seal::new(secret);
+        // Clients of different servers often have the same name.
+        let id = self
+            .settings
+            .chosen_id
+            .clone()
+            .unwrap_or_else(|| format!("heaviside-{client_id}-{:016x}", seal.fingerprint));
         let mut settings = self.settings.clone();
         settings.transactional_id = Some(id.clone());
         let kafka = Kafka::open_taught(&settings, Some(self.lessons.clone()), cancel.clone())?;
-        let bookmarks = Bookmarks::new(&self.checkpoint_topic, id);
+        let bookmarks = Bookmarks::new(&self.checkpoint_topic, id, seal);
         transaction::fence(&kafka)?;
         bookmarks.prepare(&kafka)?;
         let bookmark = if wants_bookmark { bookmarks.last(&kafka)? } else { None };

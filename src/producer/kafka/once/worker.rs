@@ -104,7 +104,7 @@ impl Worker {
 
     fn commit(&mut self) -> Result<(), ProducerError> {
         let Some(bookmark) = self.open.as_mut().and_then(|open| open.bookmark.take()) else { return Ok(()) };
-        self.bookmarks.add(&self.kafka, bookmark())?;
+        self.bookmarks.add(&self.kafka, &bookmark())?;
         transaction::commit(&self.kafka)?;
         self.kafka.lessons.iter().for_each(|lessons| lessons.forget_refusals());
         self.open.take().into_iter().flat_map(|open| open.receipts).for_each(|receipt| receipt.settle(Ok(())));
