@@ -2,7 +2,8 @@
 //!
 //! The delivery stage, the ledger, the choice of commits, the comparison of checkpoints and the lease's rules are the
 //! daemon's own. The servers are models, and `node.rs` takes the daemon's steps in its order. Between any two steps,
-//! answers may be late, reordered or lost, and a process may freeze or crash. The promises are checked after each.
+//! answers may be late, reordered or lost, and a process may freeze or crash. Each step checks the promises that
+//! it could break.
 
 mod binlog;
 mod node;
@@ -11,8 +12,9 @@ mod servers;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use binlog::Binlog;
+use binlog::{Binlog, History};
 use fastrand::Rng;
+use heaviside::checkpoint::Checkpoint;
 use heaviside::state::LEASE_TIME;
 use heaviside::vitals::Vitals;
 use node::Node;
@@ -39,6 +41,23 @@ struct World {
 impl World {
     fn fails(&mut self, percent: u8) -> bool {
         self.is_troubled && self.random.u8(..100) < percent
+    }
+
+    /// For each checkpoint that a process comes to, and so for each that is stored.
+    fn check_checkpoint(&self, checkpoint: &Checkpoint, history: &History) {
+        let Self { seed, binlog, destination, .. } = self;
+        let lost = binlog.sent_rows(0..binlog::rows_before(checkpoint)).find(|&row| !destination.holds(row));
+        assert_eq!(lost, None, "seed {seed}: a checkpoint has passed a row that the destination lacks");
+        let expected = binlog.history(0..checkpoint.sequence / 2);
+        assert_eq!(*history, expected, "seed {seed}: the schemas and bootstraps are not the checkpoint's");
+    }
+
+    /// For each commit.
+    fn check_visible(&self) {
+        let (seed, visible) = (self.seed, &self.destination.visible);
+        let end = visible.last().map_or(0, |&row| self.binlog.transaction_of(row).rows.end);
+        let is_right = self.binlog.sent_rows(0..end).eq(visible.iter().copied());
+        assert!(is_right, "seed {seed}: {visible:?} are not whole transactions, each once and in order");
     }
 }
 
@@ -74,7 +93,7 @@ impl Simulation {
         } else if self.nodes[index].frozen_until <= world.now {
             self.nodes[index].step(world);
         }
-        self.check();
+        self.check_lease();
     }
 
     fn crash(&mut self, index: usize) {
@@ -86,23 +105,10 @@ impl Simulation {
         self.nodes[index] = Node::new(self.processes, self.world.now);
     }
 
-    fn check(&self) {
-        let World { seed, is_exact, now, binlog, database, destination, .. } = &self.world;
-        for knowledge in self.nodes.iter().filter_map(Node::knowledge).chain([database.stored.clone()]) {
-            let passed = binlog::rows_before(&knowledge.checkpoint);
-            let lost = binlog.sent_rows(0..passed).find(|&row| !destination.holds(row));
-            assert_eq!(lost, None, "seed {seed}: a checkpoint has passed a row that the destination lacks");
-            let expected = binlog.history(0..knowledge.checkpoint.sequence / 2);
-            assert_eq!(knowledge.history, expected, "seed {seed}: the schemas and bootstraps are not the checkpoint's");
-        }
+    fn check_lease(&self) {
+        let World { seed, now, database, .. } = &self.world;
         for node in self.nodes.iter().filter(|node| node.is_certain(*now) && !node.is_deceived) {
             assert!(database.is_locked_by(node.id, *now), "seed {seed}: a node is certain of a lease that has expired");
-        }
-        if *is_exact {
-            let visible = &destination.visible;
-            let end = visible.last().map_or(0, |&row| binlog.transaction_of(row).rows.end);
-            let is_right = binlog.sent_rows(0..end).eq(visible.iter().copied());
-            assert!(is_right, "seed {seed}: {visible:?} are not whole transactions, each once and in order");
         }
     }
 

@@ -62,11 +62,6 @@ impl Node {
         self.term.covers(now)
     }
 
-    pub fn knowledge(&self) -> Option<Knowledge> {
-        (self.epoch > 0)
-            .then(|| Knowledge { checkpoint: self.standing.checkpoint.clone(), history: self.history.clone() })
-    }
-
     pub fn step(&mut self, world: &mut World) {
         let next = match std::mem::replace(&mut self.phase, Phase::Locking) {
             Phase::Locking if self.is_certain(world.now) && self.ask(world) => Some(Phase::Fencing),
@@ -118,7 +113,7 @@ impl Node {
                     {
                         return Phase::Locking;
                     }
-                    self.advance(Progress { checkpoint: committed.checkpoint, closed_copies, ..followed });
+                    self.advance(Progress { checkpoint: committed.checkpoint, closed_copies, ..followed }, world);
                 }
                 (other, _) => panic!("seed {}: the bookmark is taken for {other:?}", world.seed),
             }
@@ -129,9 +124,10 @@ impl Node {
         Phase::Storing
     }
 
-    fn advance(&mut self, progress: Progress) {
+    fn advance(&mut self, progress: Progress, world: &World) {
         self.history.add(&progress);
         self.standing.advance(progress);
+        world.check_checkpoint(&self.standing.checkpoint, &self.history);
     }
 
     /// False if it has failed, or if that is all that the node can tell.
@@ -165,7 +161,7 @@ impl Node {
             3..6 => run.transmit(self.producer_epoch, world),
             6..9 => run.answer(world),
             _ => {
-                run.ledger.take_progress().into_iter().for_each(|progress| self.advance(progress));
+                run.ledger.take_progress().into_iter().for_each(|progress| self.advance(progress, world));
                 if !self.is_certain(world.now) || !self.store(world) {
                     run.halt.raise();
                 }
@@ -175,7 +171,7 @@ impl Node {
         if !is_drained && run.ledger.failure().is_none() {
             return Some(Phase::Running(run));
         }
-        run.ledger.take_progress().into_iter().for_each(|progress| self.advance(progress));
+        run.ledger.take_progress().into_iter().for_each(|progress| self.advance(progress, world));
         if run.ledger.failure().is_none() {
             let resumed_at = rows_before(&self.standing.checkpoint);
             let repeated = world.binlog.sent_rows(resumed_at..run.next_row).next();
@@ -249,6 +245,7 @@ impl Run {
             Request::MayCommit(_) if has_later_offer && world.random.bool() => return self.offers.push(receipt),
             Request::MayCommit(bookmark) => {
                 world.destination.commit(bookmark);
+                world.check_visible();
                 self.answers.append(&mut self.offers);
             }
         }
