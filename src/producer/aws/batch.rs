@@ -40,7 +40,7 @@ pub(super) struct Entry<'a> {
 /// Makes the entries of one link's calls.
 #[derive(Default)]
 pub(super) struct Entries {
-    /// Ends every id from the link's first DDL or truncate on.
+    /// Ends every id of this link.
     id_suffix: OnceCell<String>,
 }
 
@@ -62,13 +62,11 @@ impl Entries {
 
     /// Without an id, a queue refuses the message, or takes two equal ones for a repeat.
     ///
-    /// A statement has no id of its own, so its repeat is kept. That may undo the rows behind it, so theirs must be too.
+    /// Only a retry has the same id. After a restart the service could keep an older repeat (a truncate, or one that it
+    /// has just forgotten) and drop a newer one, which would leave a consumer with a stale row.
     fn deduplication_id(&self, letter: &Letter<'_>) -> String {
         let random = || format!("{:032x}", fastrand::u128(..));
-        if matches!(letter.route.message_type, "ddl" | "truncate") {
-            self.id_suffix.get_or_init(random);
-        }
-        letter.id().map_or_else(random, |id| id + self.id_suffix.get().map_or("", String::as_str))
+        letter.id().map_or_else(random, |id| id + self.id_suffix.get_or_init(random))
     }
 }
 
