@@ -28,7 +28,7 @@ fn docker_arguments(variable: impl Fn(&str) -> Option<OsString>) -> Vec<OsString
         let port = variable("KAFKA_PORT").unwrap_or_else(|| "9092".into());
         Some(OsString::from_iter([variable("KAFKA_HOST")?, ":".into(), port]))
     };
-    let brokers = variable("KAFKA_BROKERS").or_else(one_broker).filter(|_| producer == "kafka");
+    let brokers = variable("KAFKA_BROKERS").or_else(one_broker).filter(|_| producer.eq_ignore_ascii_case("kafka"));
     let options = [
         ("--user=", variable("MYSQL_USERNAME")),
         ("--password=", variable("MYSQL_PASSWORD")),

@@ -62,6 +62,8 @@ pub struct Route {
     pub table: String,
     /// `ddl` for all DDL.
     pub message_type: &'static str,
+    /// A hash of the names of the columns behind [`Message::row`]. Where it changes, a row's hash does too.
+    pub row_columns: u32,
 }
 
 impl Route {

@@ -6,14 +6,23 @@ use std::num::NonZeroU32;
 use foldhash::fast::FixedState;
 
 use super::{CallOrder, Letter, Limits};
-use crate::producer::Order;
+use crate::producer::{Order, Route};
 
 /// Stretches of which each must have arrived before the next one leaves.
 ///
-/// A letter that concerns more than one row (DDL, a truncate, a change of key) belongs in no single lane.
+/// A letter that concerns more than one row (DDL, a truncate, a change of key) belongs in no single lane. And once a
+/// table has another primary key, its rows are in other lanes.
 pub(super) fn stretches<'l, 'a>(letters: &'l [Letter<'a>], order: Order) -> impl Iterator<Item = &'l [Letter<'a>]> {
+    let mut row_columns = HashMap::with_hasher(FixedState::default());
+    let mut has_new_key = move |letter: &Letter<'a>| {
+        let Route { database, table, row_columns: columns, .. } = letter.route;
+        letter.row.is_some() && row_columns.insert((database, table), columns).is_some_and(|earlier| earlier != columns)
+    };
+    if let Some(first) = letters.first() {
+        has_new_key(first);
+    }
     let has_lanes_by_row = matches!(order, Order::Key | Order::Row);
-    letters.chunk_by(move |one, next| !has_lanes_by_row || (one.row.is_some() && next.row.is_some()))
+    letters.chunk_by(move |one, next| !has_lanes_by_row || (!has_new_key(next) && one.row.and(next.row).is_some()))
 }
 
 pub(super) fn lanes<'a>(stretch: &[Letter<'a>], order: Order, limits: &Limits) -> Vec<Vec<Letter<'a>>> {

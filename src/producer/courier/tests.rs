@@ -20,15 +20,14 @@ struct Sent {
     bytes: usize,
 }
 
+fn route(topic: &str, dead_letter_topic: Option<&str>) -> Route {
+    let (topic, dead_letter_topic) = (topic.into(), dead_letter_topic.map(Into::into));
+    Route { topic, dead_letter_topic, database: "d".into(), table: "t".into(), ..Route::default() }
+}
+
 fn batch(sent: &[Sent], dead_letter_topic: Option<&str>) -> MessageBatch {
-    let route = |topic: &str| Route {
-        topic: topic.into(),
-        dead_letter_topic: dead_letter_topic.map(Into::into),
-        database: "d".into(),
-        table: "t".into(),
-        message_type: "insert",
-    };
-    let mut batch = MessageBatch { routes: ["a", "b"].map(route).map(Arc::new).into(), ..MessageBatch::default() };
+    let routes = ["a", "b"].map(|topic| Arc::new(route(topic, dead_letter_topic))).into();
+    let mut batch = MessageBatch { routes, ..MessageBatch::default() };
     let append = |buffer: &mut Vec<u8>, text: String| {
         buffer.extend(text.bytes());
         buffer.len() - text.len()..buffer.len()
@@ -173,6 +172,16 @@ fn a_busy_row_does_not_cut_calls_short() {
     let limits = Limits { call_order: CallOrder::Lost, ..Limits::default() };
     let (fake, _) = Fake::new(limits).carry(Order::Row, false, &batch(&sent, None));
     assert_eq!(*fake.calls.borrow(), [20, 20]);
+}
+
+#[test]
+fn rows_under_a_new_primary_key_wait_for_those_under_the_old() {
+    let sent = [(0, 1), (0, 1), (1, 2), (1, 3)].map(|(topic, row)| Sent { topic, key: 0, row, bytes: 2 });
+    let mut batch = batch(&sent, None);
+    batch.routes[1] = Arc::new(Route { row_columns: 7, ..route("a", None) });
+    let limits = Limits { call_order: CallOrder::Lost, ..Limits::default() };
+    let (fake, _) = Fake::new(limits).carry(Order::Row, false, &batch);
+    assert_eq!((&fake.numbers()[..2], &fake.calls.borrow()[..]), (&[0, 1][..], &[1, 1, 2][..]));
 }
 
 #[test]

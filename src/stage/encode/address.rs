@@ -25,13 +25,13 @@ impl Addressing {
     }
 
     pub(super) fn route(&self, topic: &Template, name: &TableName, message_type: &'static str) -> Arc<Route> {
-        self.route_to(self.expand(topic, name, message_type), name, message_type)
+        Arc::new(self.route_to(self.expand(topic, name, message_type), name, message_type))
     }
 
-    fn route_to(&self, topic: String, name: &TableName, message_type: &'static str) -> Arc<Route> {
+    fn route_to(&self, topic: String, name: &TableName, message_type: &'static str) -> Route {
         let dead_letter_topic = self.dead_letter_topic.as_ref().map(|topic| self.expand(topic, name, ""));
         let TableName { database, table } = name.clone();
-        Arc::new(Route { topic, dead_letter_topic, database, table, message_type })
+        Route { topic, dead_letter_topic, database, table, message_type, row_columns: 0 }
     }
 
     fn expand(&self, template: &Template, name: &TableName, message_type: &str) -> String {
@@ -105,10 +105,15 @@ impl TableAddress {
             (Keys::Record(_), _) | (Keys::PartitionText, PartitionBy::PrimaryKey) => screen.record_key(key)?,
             _ => key.iter().filter_map(|field| screen.show(field)).collect(),
         };
-        let route = |message_type: MessageType| match (&contents.topic, keys) {
-            // A script names only Kafka's topics.
-            (Some(given), Keys::Record(_)) => addressing.route_to(given.clone(), name, message_type.name()),
-            _ => addressing.route(addressing.topic_of(name), name, message_type.name()),
+        let identity = if key.is_empty() { shown } else { key };
+        let row_columns = crc32fast::hash(identity.iter().map(|field| &*field.name).collect::<String>().as_bytes());
+        let route = |message_type: MessageType| {
+            let topic = match (&contents.topic, keys) {
+                // A script names only Kafka's topics.
+                (Some(given), Keys::Record(_)) => given.clone(),
+                _ => addressing.expand(addressing.topic_of(name), name, message_type.name()),
+            };
+            Arc::new(Route { row_columns, ..addressing.route_to(topic, name, message_type.name()) })
         };
         let told_key = shown_key.iter().filter(|_| screen.output.encryption.is_none());
         let named = |field: &Field| Member { lead: member(&field.name), field: field.clone() };
@@ -126,8 +131,7 @@ impl TableAddress {
                 .then(|| DeadLetter { opening: opening(name), key: told_key.map(named).collect() }),
             has_tombstones: addressing.tombstones && !key.is_empty(),
             partitioning: Partitioning::new(name, contents, shown, shown_key, addressing),
-            identity: matches!(keys, Keys::PartitionText | Keys::Template(_))
-                .then(|| if key.is_empty() { shown } else { key }.to_vec()),
+            identity: matches!(keys, Keys::PartitionText | Keys::Template(_)).then(|| identity.to_vec()),
         })
     }
 
