@@ -22,6 +22,7 @@ const COMMAND_POLL: Duration = Duration::from_millis(50);
 pub(super) enum Problem {
     Outage(Duration),
     Unacknowledged(Duration),
+    Start(Duration),
     Silence(Duration),
     Lag(Duration),
     Command(String),
@@ -32,6 +33,9 @@ impl fmt::Display for Problem {
         match self {
             Self::Outage(time) => write!(f, "the stream has been failing for {} s", time.as_secs()),
             Self::Unacknowledged(time) => write!(f, "the destination has taken nothing for {} s", time.as_secs()),
+            Self::Start(time) => {
+                write!(f, "the start has been waiting for {} s; the log says for what", time.as_secs())
+            }
             Self::Silence(time) => write!(f, "nothing has been read from the source for {} s", time.as_secs()),
             Self::Lag(time) => write!(f, "the lag of {} s is above health_max_lag", time.as_secs()),
             Self::Command(outcome) => write!(f, "health_command {outcome}"),
@@ -43,9 +47,11 @@ pub(super) fn problem(settings: &Health, flow: &FlowReport, lag: Option<Duration
     let is_stall = |time: &Duration| *time >= settings.stall_max;
     let misses_heartbeats = settings.heartbeat_interval.is_some_and(|interval| flow.quiet_for >= interval * 2);
     let should_hear = flow.phase != Phase::Streaming || misses_heartbeats || lag.as_ref().is_some_and(is_stall);
+    // A start may wait for the destination, and then the source is not to blame.
+    let standstill = if flow.phase == Phase::Starting { Problem::Start } else { Problem::Silence };
     (flow.outage_for.filter(is_stall).map(Problem::Outage))
         .or(flow.awaited_for.filter(is_stall).map(Problem::Unacknowledged))
-        .or(Some(flow.quiet_for).filter(|time| should_hear && is_stall(time)).map(Problem::Silence))
+        .or(Some(flow.quiet_for).filter(|time| should_hear && is_stall(time)).map(standstill))
         .or(lag.filter(|&lag| settings.lag_max.is_some_and(|max| lag > max)).map(Problem::Lag))
 }
 
@@ -112,7 +118,8 @@ mod tests {
         assert_eq!(problem(&beating(28), &quiet, Some(Duration::ZERO)), None);
         assert_eq!(problem(&beating(5), &quiet, Some(Duration::ZERO)), silence);
         assert_eq!(problem(&deaf, &quiet, Some(21 * SECOND)), silence);
-        assert_eq!(problem(&deaf, &FlowReport { phase: Phase::Starting, ..quiet }, None), silence);
+        let starting = FlowReport { phase: Phase::Starting, ..quiet };
+        assert_eq!(problem(&deaf, &starting, None), Some(Problem::Start(25 * SECOND)));
     }
 
     #[test]

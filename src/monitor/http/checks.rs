@@ -92,7 +92,8 @@ impl Diagnostic {
     }
 
     fn check_source(&self, observation: &Observation, has_caught_up: bool, shows_details: bool) -> Check {
-        let is_stalled = matches!(observation.problem, Some(Problem::Outage(_) | Problem::Silence(_)));
+        let is_stalled =
+            matches!(observation.problem, Some(Problem::Outage(_) | Problem::Start(_) | Problem::Silence(_)));
         let message = match explain(observation, shows_details).filter(|_| is_stalled) {
             Some(problem) => problem,
             None if observation.flow.phase == Phase::Standby => "another process holds the lease".into(),

@@ -1,5 +1,8 @@
 //! Follows each batch from decode to its acknowledgement, and so knows where the stream is and whether it moves.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -102,6 +105,10 @@ struct State {
     awaited_since: Option<Instant>,
     moved_at: Option<Instant>,
     outage_since: Option<Instant>,
+    is_inside_transaction: bool,
+    /// The position at the last failure, and whether that of the one before was the same.
+    failed_at: Option<FilePosition>,
+    has_failed_twice: bool,
     last_failure: Option<Failure>,
 }
 
@@ -112,6 +119,8 @@ struct Batch {
     passage: Passage,
     messages: u64,
     commits: Vec<Commit>,
+    /// The destination has answered a piece of it.
+    is_answered: bool,
 }
 
 /// For the daemon.
@@ -120,7 +129,8 @@ impl Flow {
     pub fn stand_by(&self) {
         let mut state = self.lock();
         state.phase = Phase::Standby;
-        (state.position, state.last_commit, state.moved_at, state.outage_since) = Default::default();
+        state.forget_batches();
+        (state.position, state.last_commit, state.receipt_lag, state.moved_at, state.outage_since) = Default::default();
     }
 
     /// Once it has the lease.
@@ -151,7 +161,8 @@ impl Flow {
         let mut state = self.lock();
         state.end_proven_outage();
         state.outage_since = state.outage_since.or(state.awaited_since).or_else(|| Some(Instant::now()));
-        state.last_commit = state.oldest_commit();
+        state.has_failed_twice = state.failed_at == state.position;
+        (state.failed_at, state.last_commit) = (state.position.clone(), state.oldest_commit());
         state.forget_batches();
         (state.phase, state.last_failure) = (Phase::Retrying, Some(failure));
         state.totals.counts.failures += 1;
@@ -170,7 +181,8 @@ impl Flow {
         state.decoded_to = None;
         let decoded_at = Instant::now();
         state.awaited_since.get_or_insert(decoded_at);
-        state.under_way.push_back(Batch { decoded_at, end: end.cloned(), passage, messages: 0, commits: Vec::new() });
+        let (messages, commits, is_answered) = Default::default();
+        state.under_way.push_back(Batch { decoded_at, end: end.cloned(), passage, messages, commits, is_answered });
     }
 
     /// After decode has handed it on, which took `wait`.
@@ -182,7 +194,7 @@ impl Flow {
     pub fn decode_events(&self, boundary: Option<&FilePosition>) {
         let mut state = self.lock();
         state.moved_at = Some(Instant::now());
-        state.decoded_to = boundary.cloned();
+        (state.decoded_to, state.is_inside_transaction) = (boundary.cloned(), boundary.is_none());
         state.catch_up_with_decode();
     }
 
@@ -198,15 +210,15 @@ impl Flow {
 
     /// For each piece, once it and all earlier ones are acknowledged.
     pub fn acknowledge(&self, acknowledgement: Acknowledgement) {
-        let (state, now) = (&mut *self.lock(), Instant::now());
+        let state = &mut *self.lock();
         let Acknowledgement { latency, skipped_messages, ends_batch } = acknowledgement;
         let Some(batch) = state.under_way.front_mut() else { return };
         batch.messages = batch.messages.saturating_sub(skipped_messages);
+        batch.is_answered |= latency.is_some();
         state.totals.counts.failed_messages += skipped_messages;
-        if latency.is_some() {
-            state.outage_since = None;
-        }
         if let Some(batch) = state.under_way.pop_front_if(|_| ends_batch) {
+            // Earlier pieces move no checkpoint, so every run may send them again.
+            state.outage_since.take_if(|_| batch.is_answered);
             state.filtered = state.filtered.saturating_sub(1);
             state.totals.counts.succeeded_messages += batch.messages;
             state.totals.add_acknowledged(&batch.commits, now_micros(), latency.unwrap_or_default().as_micros() as u64);
@@ -214,8 +226,12 @@ impl Flow {
             state.position = batch.end.or(state.position.take());
             state.catch_up_with_decode();
         }
-        state.moved_at = Some(now);
-        state.awaited_since = (!state.under_way.is_empty()).then_some(now);
+        state.note_answer();
+    }
+
+    /// For a piece that the destination has taken, and that is acknowledged only with a later commit.
+    pub fn note_answer(&self) {
+        self.lock().note_answer();
     }
 
     /// Once in a run, when its destination fails. The messages under way count as failed, though they are sent again.
@@ -282,76 +298,21 @@ impl State {
         }
     }
 
+    fn note_answer(&mut self) {
+        self.moved_at = Some(Instant::now());
+        self.awaited_since = self.moved_at.filter(|_| !self.under_way.is_empty());
+    }
+
     fn end_proven_outage(&mut self) {
         let has_lasted = self.run_started.is_some_and(|started| started.elapsed() >= PROVEN_RUN);
-        if self.phase == Phase::Streaming && has_lasted && self.under_way.is_empty() {
+        // A link may break before the end of a long transaction every time.
+        let may_be_stuck = self.has_failed_twice && self.is_inside_transaction && self.failed_at == self.position;
+        if self.phase == Phase::Streaming && has_lasted && self.under_way.is_empty() && !may_be_stuck {
             self.outage_since = None;
         }
     }
 
     fn forget_batches(&mut self) {
         (self.under_way, self.filtered, self.decoded_to, self.awaited_since) = Default::default();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn at(offset: u64) -> FilePosition {
-        FilePosition::start_of("bin.000001").with_offset(offset)
-    }
-
-    /// A batch of one transaction with two rows.
-    fn send(flow: &Flow, committed: u64, end: u64) {
-        let passage = Passage { transactions: 1, commits: Some((committed, committed)), state_rows: 0 };
-        flow.decode_batch(passage, Some(&at(end)));
-        let commits = vec![Commit { at: committed, rows: 2, seconds: 0 }];
-        flow.filter_batch(Census { rows: 2, messages: 2, tables: Vec::new(), commits });
-    }
-
-    const SENT: Acknowledgement =
-        Acknowledgement { latency: Some(Duration::ZERO), skipped_messages: 0, ends_batch: true };
-
-    #[test]
-    fn the_position_passes_only_what_is_acknowledged() {
-        let flow = Flow::default();
-        let place = || Some(flow.report()).map(|it| (it.position.unwrap().offset, it.oldest_commit.unwrap())).unwrap();
-        flow.begin_run(Some(&at(4)));
-        send(&flow, 1_000, 100);
-        send(&flow, 9_000, 200);
-        flow.decode_events(Some(&at(250)));
-        assert_eq!(place(), (4, 1_000));
-        flow.acknowledge(Acknowledgement { ends_batch: false, skipped_messages: 1, ..SENT });
-        assert_eq!(place(), (4, 1_000));
-        flow.acknowledge(SENT);
-        assert_eq!((place(), flow.report().commits_under_way), ((100, 9_000), 1));
-        flow.acknowledge(SENT);
-        assert_eq!(place(), (250, 9_000));
-
-        let FlowReport { counts, awaited_for, .. } = flow.report();
-        assert_eq!((counts.rows, counts.succeeded_messages, counts.failed_messages, awaited_for), (4, 3, 1, None));
-    }
-
-    #[test]
-    fn an_outage_lasts_through_runs_that_deliver_nothing() {
-        let flow = Flow::default();
-        flow.fail(&"down");
-        let since = flow.lock().outage_since;
-        for _ in 0..2 {
-            flow.begin_run(Some(&at(4)));
-            flow.decode_batch(Passage::default(), Some(&at(50)));
-            flow.acknowledge(Acknowledgement { latency: None, ..SENT });
-            send(&flow, 1_000, 100);
-            flow.fail_destination();
-            flow.fail(&"down");
-        }
-        assert!(since.is_some() && flow.lock().outage_since == since);
-        assert_eq!((flow.report().counts.failed_messages, flow.report().oldest_commit), (4, Some(1_000)));
-
-        flow.begin_run(Some(&at(4)));
-        send(&flow, 1_000, 100);
-        flow.acknowledge(SENT);
-        assert_eq!(flow.report().outage_for, None);
     }
 }
