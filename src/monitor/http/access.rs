@@ -10,6 +10,10 @@ use openssl::sha::sha256;
 /// A proxy on this machine makes every client look local, and says so with one of these.
 const PROXY_HEADERS: [&str; 5] = ["forwarded", "via", "x-forwarded-for", "x-forwarded-proto", "x-real-ip"];
 
+const NO_TOKEN: Refusal = (StatusCode::UNAUTHORIZED, "send http_config_token as `Authorization: Bearer TOKEN`");
+
+pub(super) type Refusal = (StatusCode, &'static str);
+
 pub(super) struct Policy {
     pub token: Option<String>,
     pub has_public_details: bool,
@@ -26,14 +30,25 @@ impl Policy {
         self.has_public_details || client.is_local() || self.token.as_ref().is_some_and(|token| client.bears(token))
     }
 
-    pub fn allow_change(&self, client: &Client<'_>) -> Result<(), (StatusCode, &'static str)> {
+    /// Rules name tables, and may hold values of rows.
+    pub fn allow_reading_filter(&self, client: &Client<'_>) -> Result<(), Refusal> {
+        match self.token {
+            _ if self.shows_details(client) => Ok(()),
+            Some(_) => Err(NO_TOKEN),
+            None => {
+                Err((StatusCode::FORBIDDEN, "without http_public_details, only a client of localhost may see this"))
+            }
+        }
+    }
+
+    pub fn allow_change(&self, client: &Client<'_>) -> Result<(), Refusal> {
         // Browsers send it with every request that can change anything, and our own page changes nothing.
         if client.headers.contains_key(ORIGIN) {
             return Err((StatusCode::FORBIDDEN, "a web page cannot change the filter"));
         }
         match &self.token {
             Some(token) if client.bears(token) => Ok(()),
-            Some(_) => Err((StatusCode::UNAUTHORIZED, "send http_config_token as `Authorization: Bearer TOKEN`")),
+            Some(_) => Err(NO_TOKEN),
             None if client.is_local() => Ok(()),
             None => Err((StatusCode::FORBIDDEN, "without http_config_token, only a client of localhost may do this")),
         }

@@ -11,7 +11,7 @@ use tracing::info;
 
 use super::reply::Reply;
 use crate::stage::rules::Rules;
-use crate::vitals::Vitals;
+use crate::vitals::{Phase, Vitals};
 
 const BODY_BYTES_MAX: usize = 1 << 20;
 
@@ -42,7 +42,9 @@ impl Filter {
             Ok(None) => {}
             Err(problem) => return Reply::error(StatusCode::BAD_REQUEST, &problem),
         }
-        self.show()
+        // The leader goes on with its own rules.
+        let is_standby = vitals.flow.report().phase == Phase::Standby;
+        self.show().with_status(if is_standby { StatusCode::ACCEPTED } else { StatusCode::OK })
     }
 
     fn replace(&self, text: String, vitals: &Vitals, client: IpAddr) {
@@ -63,10 +65,15 @@ fn requested_filter(body: &mut [u8]) -> Result<Option<String>, String> {
     let tape = simd_json::to_tape(body).map_err(|_| EXPECTED)?;
     let value = tape.as_value();
     let object = value.as_object().ok_or(EXPECTED)?;
-    let Some(filter) = object.get("filter").filter(|filter| !filter.is_null()) else { return Ok(None) };
-    let text = filter.as_str().ok_or(EXPECTED)?.trim();
+    let text = match object.get("filter") {
+        None if object.is_empty() => return Ok(None),
+        // To answer a misspelt key with 200 would go on publishing what was meant to be excluded.
+        None => return Err(EXPECTED.into()),
+        Some(filter) if filter.is_null() => return Ok(None),
+        Some(filter) => filter.as_str().ok_or(EXPECTED)?.trim().to_owned(),
+    };
     text.parse::<Rules>().map_err(|error| format!("invalid filter: {error}"))?;
-    Ok(Some(text.into()))
+    Ok(Some(text))
 }
 
 #[cfg(test)]
@@ -80,7 +87,7 @@ mod tests {
         assert_eq!(read(r#"{"filter":""}"#), Ok(Some(String::new())));
         assert_eq!((read("{}"), read(r#"{"filter":null}"#)), (Ok(None), Ok(None)));
         let deep = format!(r#"{{"filter":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
-        for bad in ["", "[]", r#"{"filter":1}"#, r#"{"filter":"exclude a"}"#, &deep] {
+        for bad in ["", "[]", r#"{"filter":1}"#, r#"{"Filter":"exclude: a.*"}"#, r#"{"filter":"exclude a"}"#, &deep] {
             assert!(read(bad).is_err(), "{bad:.40}");
         }
     }

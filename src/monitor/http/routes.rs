@@ -11,7 +11,7 @@ use hyper::header::{ALLOW, LOCATION, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 
-use super::access::{Client, Policy};
+use super::access::{Client, Policy, Refusal};
 use super::checks::{self, Diagnostic};
 use super::filter::Filter;
 use super::reply::Reply;
@@ -51,11 +51,13 @@ impl Routes {
         let reply = match (path.map(|path| (path, path.trim_matches('/'))), &head.method, &self.filter) {
             (None, ..) => Reply::error(StatusCode::NOT_FOUND, "all paths begin with http_path_prefix"),
             (Some((_, "config")), _, None) => Reply::error(StatusCode::NOT_FOUND, "this needs http_config=true"),
-            (Some((_, "config")), &Method::GET | &Method::HEAD, Some(filter)) => filter.show(),
+            (Some((_, "config")), &Method::GET | &Method::HEAD, Some(filter)) => {
+                self.policy.allow_reading_filter(&client).map_or_else(refuse, |()| filter.show())
+            }
             (Some((_, "config")), &Method::PUT | &Method::POST | &Method::PATCH, Some(filter)) => {
                 match self.policy.allow_change(&client) {
                     Ok(()) => filter.change(body, &self.observer.vitals, address).await,
-                    Err((status, why)) => Reply::error(status, why).with_header(WWW_AUTHENTICATE, "Bearer"),
+                    Err(refusal) => refuse(refusal),
                 }
             }
             // The page's links are relative.
@@ -103,4 +105,8 @@ impl Routes {
         let links: String = names.map(link).collect();
         Reply::new("text/html; charset=utf-8", format!("<!doctype html><title>Heaviside</title><ul>{links}</ul>"))
     }
+}
+
+fn refuse((status, why): Refusal) -> Reply {
+    Reply::error(status, why).with_header(WWW_AUTHENTICATE, "Bearer")
 }

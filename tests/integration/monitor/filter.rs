@@ -7,13 +7,14 @@ use reqwest::Method;
 
 use super::{Site, daemon, send};
 use crate::support::Flavor::Mysql84;
-use crate::support::{PATIENCE, Server, Shape, Trial, Writer, assert_exactly, id_of};
+use crate::support::{Daemon, PATIENCE, Server, Shape, Trial, Writer, assert_exactly, id_of};
 
 pub fn tests() -> Vec<Trial> {
     tests![
         a_change_holds_at_once_and_costs_no_row for Shape::ALL,
         only_a_trusted_client_changes_it_or_sees_names,
         a_token_is_needed_once_it_is_set,
+        a_standby_keeps_a_change_for_its_turn,
         requests_past_the_limits_are_refused,
     ]
 }
@@ -63,6 +64,7 @@ fn only_a_trusted_client_changes_it_or_sees_names() {
     daemon.wait_for("the table to show", || sees_names("Host", "localhost") == [true; 3]);
     for (name, value) in [("Host", "shop.example"), ("X-Forwarded-For", "192.0.2.7")] {
         assert_eq!((put(&site, EXCLUDING, &[(name, value)]).0, sees_names(name, value)), (403, [false; 3]));
+        assert_eq!(send(site.request(Method::GET, "/config").header(name, value)).0, 403);
     }
     assert_eq!(put(&site, EXCLUDING, &[("Origin", "http://shop.example"), ("Content-Type", "text/plain")]).0, 403);
 
@@ -74,6 +76,7 @@ fn only_a_trusted_client_changes_it_or_sees_names() {
     server.sql("INSERT INTO d.salaries VALUES (2)");
     daemon.wait_for("the table to show", || sees_names("Host", "shop.example") == [true; 3]);
     assert_eq!(put(&site, EXCLUDING, &[("Host", "shop.example")]).0, 403);
+    assert_eq!(send(site.request(Method::GET, "/config").header("Host", "shop.example")), (200, UNSET.into()));
 }
 
 fn a_token_is_needed_once_it_is_set() {
@@ -85,7 +88,24 @@ fn a_token_is_needed_once_it_is_set() {
     let refused = [&[][..], &[wrong], &[right, ("Origin", "null")]].map(|headers| put(&site, EXCLUDING, headers).0);
     assert_eq!((refused, site.get("/config").1), ([401, 401, 403], UNSET.into()));
     assert_eq!(put(&site, EXCLUDING, &[right, ("Host", "cdc.example")]), (200, EXCLUDING.into()));
+    let from_afar = || site.request(Method::GET, "/config").header("Host", "cdc.example");
+    assert_eq!((send(from_afar()).0, send(from_afar().header(right.0, right.1))), (401, (200, EXCLUDING.into())));
     assert!(!daemon.stop().log().contains("hunter"));
+}
+
+fn a_standby_keeps_a_change_for_its_turn() {
+    let server = Server::shared(Mysql84, &[]);
+    server.create_table();
+    server.sql("CREATE TABLE d.other (id INT)");
+    let mut leader = Daemon::started(&server, &[]);
+    let (mut standby, site) = daemon(&server, &["--http_config=true"]);
+    standby.spawn().wait_log("waiting for the lease");
+    standby.wait_for("it to stand by", || site.series("heaviside_standby") == Some(1.0));
+    assert_eq!(put(&site, EXCLUDING, &[]), (202, EXCLUDING.into()));
+    leader.stop();
+    server.sql("INSERT INTO d.other VALUES (7)");
+    server.insert(1..=1);
+    assert_eq!(standby.wait_ready().settle().ids(), [1]);
 }
 
 fn requests_past_the_limits_are_refused() {
