@@ -9,11 +9,11 @@ use crate::state::{self, Client, Reader, Standing};
 pub fn status(settings: &start::Settings, stop: &Interrupt) -> Result<String, StartError> {
     let mut blocks = Vec::new();
     for Client { id, holder } in state::clients(&settings.state)? {
-        let mut settings = settings.clone();
+        let (is_own, mut settings) = (id == settings.state.client_id, settings.clone());
         settings.state.client_id.clone_from(&id);
         let mut lines = vec![("client", id), ("lease", holder.unwrap_or_else(|| "free".into()))];
         match Reader::open(&settings.state).and_then(|mut reader| reader.standing()) {
-            Ok(Some(standing)) => lines.extend(describe(standing, settings, stop)),
+            Ok(Some(standing)) => lines.extend(describe(standing, is_own, settings, stop)),
             Ok(None) => lines.push(("position", "none is stored yet".into())),
             Err(error) => lines.push(("position", format!("unknown: {error}"))),
         }
@@ -25,7 +25,12 @@ pub fn status(settings: &start::Settings, stop: &Interrupt) -> Result<String, St
     Ok(blocks.join("\n"))
 }
 
-fn describe(mut standing: Standing, mut settings: start::Settings, stop: &Interrupt) -> Vec<(&'static str, String)> {
+fn describe(
+    mut standing: Standing,
+    is_own: bool,
+    mut settings: start::Settings,
+    stop: &Interrupt,
+) -> Vec<(&'static str, String)> {
     let position = &standing.checkpoint.boundary.position;
     if standing.handover.is_handed_back {
         return vec![("position", format!("handed back to Maxwell at {position}"))];
@@ -33,17 +38,25 @@ fn describe(mut standing: Standing, mut settings: start::Settings, stop: &Interr
     let mut lines = vec![("position", position.to_string())];
     // Each client has a mode of its own.
     settings.gtid_mode = position.gtids.is_some();
-    let backlog = Source::open(&settings, stop).and_then(|mut source| {
-        start::check_resumable(&mut standing, &mut source, None)?;
-        start::backlog(&standing, &mut source)
-    });
-    let lag = match backlog {
-        Ok(Some(Backlog { age, bytes })) => format!("{age:#}, {bytes} bytes"),
-        Ok(None) => "none".into(),
-        Err(error) => format!("unknown: {error}"),
-    };
-    lines.push(("lag", lag));
+    let lag = lag(&mut standing, is_own, &settings, stop);
+    lines.push(("lag", lag.unwrap_or_else(|error| format!("unknown: {error}"))));
     let copy = standing.checkpoint.copy.as_ref();
     lines.extend(copy.map(|copy| ("bootstrap", format!("{} rows of {} so far", copy.rows, copy.table))));
     lines
+}
+
+fn lag(
+    standing: &mut Standing,
+    is_own: bool,
+    settings: &start::Settings,
+    stop: &Interrupt,
+) -> Result<String, StartError> {
+    let mut source = Source::open(settings, stop)?;
+    // Shards share a state database, and the advice for a failover would harm them.
+    if !is_own && standing.source != source.identity {
+        return Ok(format!("unknown: it reads another server, {}. Ask with its options", standing.source));
+    }
+    start::check_resumable(standing, &mut source, None)?;
+    let backlog = start::backlog(standing, &mut source)?;
+    Ok(backlog.map_or("none".into(), |Backlog { age, bytes }| format!("{age:#}, {bytes} bytes")))
 }

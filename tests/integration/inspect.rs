@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Trial> {
         a_purged_position_shows for Tracking::MAIN,
         check_tries_kafka_and_creates_no_topic,
         status_gives_position_lag_and_holder for Tracking::MAIN,
+        status_takes_no_other_shard_for_a_failover,
         the_log_can_be_json,
     ]
 }
@@ -189,6 +190,14 @@ fn status_gives_position_lag_and_holder(tracking: Tracking) {
     let caught_up = Regex::new("client live\nlease process [0-9]+ on .*\nposition bin.000002.*\nlag none").unwrap();
     wait_for("the checkpoint to be stored", || caught_up.is_match(&Answer::of(&live, "status").text));
     Answer::of(&live, "status").says("^client stopped\n.*\n.*\nlag 2h( [0-9]+[ms])*, 1[0-9]{5} bytes$");
+}
+
+fn status_takes_no_other_shard_for_a_failover() {
+    let (server, shard) = (Server::shared(Mysql84, &[]), Server::shared(MariaDb, &[]));
+    let mut of_shard = Daemon::new(&server, &["--client_id=shard"]);
+    of_shard.assign("replication", &shard, "maxwell").start().stop();
+    Answer::of(&Daemon::new(&server, &[]), "status").says("^lag unknown: it reads another server");
+    Answer::of(&of_shard, "status").says("^lag none$");
 }
 
 fn the_log_can_be_json() {
