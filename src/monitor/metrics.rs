@@ -135,8 +135,11 @@ fn inherited(flow: &FlowReport, meters: &Meters, spreads: &Spreads) -> Vec<Metri
     metrics.map(|(name, help, value)| Metric::inherited(name, help, value)).into()
 }
 
+pub(super) fn seconds(time: Option<Duration>) -> Option<f64> {
+    time.map(|time| time.as_secs_f64())
+}
+
 fn of_stream(Observation { flow, lag, problem }: &Observation) -> [Metric; 6] {
-    let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
     let retries = Series { labels: Vec::new(), value: Value::Counter(flow.counts.failures) };
     [
         Metric::gauge("healthy", "1 while /healthcheck passes", Some(problem.is_none().into())),
@@ -156,7 +159,7 @@ fn of_pipeline(observer: &Observer, shares: &Shares) -> [Metric; 5] {
     let (mut rings, mut used, mut limits) = (Vec::new(), Vec::new(), Vec::new());
     for (vessel, level) in observer.vitals.levels.read() {
         match vessel {
-            Vessel::Ring(stage) => rings.push(Series::gauge("stage", stage, level.used as f64 / level.capacity as f64)),
+            Vessel::Ring(stage) => rings.push(Series::gauge("stage", stage, level.ratio())),
             Vessel::Share(share) => {
                 used.push(Series::gauge("share", share, level.used as f64));
                 limits.push(Series::gauge("share", share, level.capacity as f64));

@@ -17,6 +17,13 @@ pub struct Level {
     pub capacity: usize,
 }
 
+impl Level {
+    /// From 0 to 1.
+    pub fn ratio(&self) -> f64 {
+        self.used as f64 / self.capacity as f64
+    }
+}
+
 pub trait Fill: Send + Sync {
     fn level(&self) -> Level;
 }

@@ -10,7 +10,7 @@ use reqwest::{Url, redirect};
 use serde::Serialize;
 use tracing::{info, warn};
 
-use super::{fields, sanitise};
+use super::{each_series, fields, sanitise};
 use crate::interrupt::Interrupt;
 use crate::monitor::metrics::{self, Metric, Value};
 use crate::monitor::observer::Observer;
@@ -50,7 +50,7 @@ pub fn report(settings: &Datadog, observer: &Observer, stop: &Interrupt) {
 
 fn gauges(prefix: &str, metrics: &[Metric], common_tags: &[String]) -> Vec<Gauge> {
     let (mut gauges, now) = (Vec::new(), now_micros() / 1_000_000);
-    for (metric, series) in metrics.iter().flat_map(|metric| metric.series.iter().map(move |it| (metric, it))) {
+    for (metric, series) in each_series(metrics) {
         let labels = series.labels.iter().map(|(label, text)| format!("{label}:{text}"));
         let tags: Vec<_> = common_tags.iter().cloned().chain(labels).collect();
         for (field, value) in fields(&series.value, 1000.0) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{fields, flat_name};
+use super::{each_series, fields, flat_name};
 use crate::monitor::metrics::{Metric, Value};
 
 type Section = BTreeMap<String, BTreeMap<&'static str, Field>>;
@@ -36,7 +36,7 @@ impl From<f64> for Field {
 
 pub fn document(prefix: &str, metrics: &[Metric]) -> Document {
     let mut document = Document { version: "4.0.0", ..Document::default() };
-    for (metric, series) in metrics.iter().flat_map(|metric| metric.series.iter().map(move |it| (metric, it))) {
+    for (metric, series) in each_series(metrics) {
         let (section, units): (_, &[_]) = match series.value {
             Value::Gauge(_) => (&mut document.gauges, &[]),
             Value::Counter(_) => (&mut document.counters, &[]),

@@ -2,25 +2,23 @@
 
 use tracing::info;
 
-use super::{fields, flat_name};
+use super::{each_series, fields, flat_name};
 use crate::monitor::metrics::{self, Value};
 use crate::monitor::observer::Observer;
 
 pub fn write(observer: &Observer) {
-    for metric in metrics::gather(observer) {
-        for series in &metric.series {
-            let (kind, units) = match series.value {
-                Value::Gauge(_) => ("GAUGE", ""),
-                Value::Counter(_) => ("COUNTER", ""),
-                Value::Histogram(_) => ("HISTOGRAM", ""),
-                Value::Meter(_) => ("METER", ", rate_unit=events/second"),
-                Value::Timer(..) => ("TIMER", ", rate_unit=events/second, duration_unit=milliseconds"),
-            };
-            let numbers = fields(&series.value, 1000.0)
-                .into_iter()
-                .map(|(name, number)| format!(", {name}={}", (number * 1000.0).round() / 1000.0));
-            let name = flat_name(&observer.prefix, &metric, series);
-            info!("type={kind}, name={name}{}{units}", numbers.collect::<String>());
-        }
+    for (metric, series) in each_series(&metrics::gather(observer)) {
+        let (kind, units) = match series.value {
+            Value::Gauge(_) => ("GAUGE", ""),
+            Value::Counter(_) => ("COUNTER", ""),
+            Value::Histogram(_) => ("HISTOGRAM", ""),
+            Value::Meter(_) => ("METER", ", rate_unit=events/second"),
+            Value::Timer(..) => ("TIMER", ", rate_unit=events/second, duration_unit=milliseconds"),
+        };
+        let numbers = fields(&series.value, 1000.0)
+            .into_iter()
+            .map(|(name, number)| format!(", {name}={}", (number * 1000.0).round() / 1000.0));
+        let name = flat_name(&observer.prefix, metric, series);
+        info!("type={kind}, name={name}{}{units}", numbers.collect::<String>());
     }
 }

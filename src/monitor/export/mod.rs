@@ -9,6 +9,10 @@ use super::metrics::{Metric, Series, Value};
 use super::rates::Meter;
 use crate::vitals::Summary;
 
+fn each_series(metrics: &[Metric]) -> impl Iterator<Item = (&Metric, &Series)> {
+    metrics.iter().flat_map(|metric| metric.series.iter().map(move |it| (metric, it)))
+}
+
 /// For readers that know no labels.
 fn flat_name(prefix: &str, metric: &Metric, series: &Series) -> String {
     let labels = series.labels.iter().map(|(_, text)| text.as_str());

@@ -11,11 +11,12 @@ use tracing::debug;
 
 use super::reply::Reply;
 use crate::interrupt::Interrupt;
+use crate::monitor::metrics::seconds;
 use crate::monitor::observer::{Observation, Observer, STAGES};
 use crate::monitor::rates::{HISTORY_POINTS, Rates};
 use crate::monitor::{Settings, TICK};
 use crate::state::{self, Request, RequestStatus, Requests, StateError};
-use crate::vitals::{Activity, Phase, Vessel};
+use crate::vitals::{Activity, Level, Phase, Vessel};
 
 const PAGE: &str = include_str!("page.html");
 const LISTED_MAX: usize = 8;
@@ -107,14 +108,10 @@ impl Status {
     }
 }
 
-fn seconds(time: Option<Duration>) -> Option<f64> {
-    time.map(|time| time.as_secs_f64())
-}
-
 fn pipeline(observer: &Observer, observation: &Observation, rates: &Rates) -> OwnedValue {
     let (levels, bottleneck) = (observer.vitals.levels.read(), observation.bottleneck(&rates.shares));
     let stages = [(Activity::AwaitSource, "source")].into_iter().chain(STAGES).map(|(activity, name)| {
-        let ring = levels.get(&Vessel::Ring(name)).map(|level| level.used as f64 / level.capacity as f64);
+        let ring = levels.get(&Vessel::Ring(name)).map(Level::ratio);
         json!({ "name": name, "share": rates.shares.of(activity), "ring": ring, "is_bottleneck": bottleneck == Some(activity) })
     });
     let shares = levels.iter().filter_map(|(vessel, level)| match vessel {
