@@ -90,7 +90,11 @@ impl Kafka {
         let shape = lessons.as_ref().and_then(Lessons::shape).unwrap_or(Shape { is_idempotent: true, batch_bytes_max });
         let client = Client::open(settings, shape)?;
         let started = Instant::now();
-        while started.elapsed() < GREETING_TIME_MAX && !client.has_met_cluster(Cancel::CHECK_INTERVAL) {
+        // Fencing checks the login too, and connects at once where this may wait a second for the client's timer.
+        while lessons.is_none()
+            && started.elapsed() < GREETING_TIME_MAX
+            && !client.has_met_cluster(Cancel::CHECK_INTERVAL)
+        {
             cancel.check()?;
             client.flights().check_login()?;
         }

@@ -12,10 +12,13 @@ use crate::producer::kafka::topic::PATIENCE;
 
 /// A call that times out goes on in the background, and the next one resumes it.
 const CALL_TIMEOUT: Duration = Duration::from_millis(500);
+/// The broker refuses while it aborts a dead producer's transaction. A new call asks again at once, and the client by
+/// itself only after 500 ms.
+const FENCE_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// A new broker has no coordinator for some seconds, which is retried like any outage.
 pub(super) fn fence(kafka: &Kafka) -> Result<(), Failure> {
-    persist(kafka, "cannot use Kafka's transactions", || kafka.client.native().init_transactions(CALL_TIMEOUT))
+    persist(kafka, "cannot use Kafka's transactions", || kafka.client.native().init_transactions(FENCE_TIMEOUT))
 }
 
 pub(super) fn begin(kafka: &Kafka) -> Result<(), Failure> {
