@@ -21,3 +21,8 @@ pub fn is_state(TableName { database, table }: &TableName, own_database: &str, s
     [CHECKPOINTS, FAILURES, SCHEMAS, TABLES].contains(&table.as_str())
         || (MAXWELLS.contains(&table.as_str()) && is_state_database())
 }
+
+/// Whether the table is neither a daemon's nor the server's own.
+pub fn is_users(name: &TableName, own_database: &str, schema: &Schema) -> bool {
+    !matches!(name.database.as_str(), "mysql" | "sys") && !is_state(name, own_database, schema)
+}

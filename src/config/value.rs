@@ -134,7 +134,7 @@ impl Value for Duration {
         const EXPECTED: &str = "expected a duration such as 500ms, 30s, 5m or 1h; a bare number is milliseconds";
         let text = single(texts)?;
         let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let unit_millis = match unit.trim_start() {
+        let unit_millis = match unit.trim_start().to_ascii_lowercase().as_str() {
             "" | "ms" => 1,
             "s" => 1000,
             "m" => 60_000,

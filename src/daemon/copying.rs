@@ -11,7 +11,7 @@ use crate::source::Nudge;
 use crate::stage::copy::Line;
 use crate::stage::rules::Verdict;
 use crate::state::{Request, Standing, Store};
-use crate::state_tables::is_state;
+use crate::state_tables::is_users;
 
 /// Starts the thread that serves requests until `halt`, and returns the decoder's line to it.
 pub(super) fn start_copier(
@@ -43,8 +43,7 @@ pub(super) fn request_all(standing: &mut Standing, settings: &RunSettings) {
     let wanted = schema.entries().filter(|(name, entry)| {
         // An unknown table is asked for too, so that its failure is seen.
         let has_rows = entry.table().map_or(**entry != Entry::View, |table| !table.sequence);
-        let is_users =
-            !["mysql", "sys"].contains(&name.database.as_str()) && !is_state(name, &decode.state_database, schema);
+        let is_users = is_users(name, &decode.state_database, schema);
         has_rows && is_users && !matches!(decode.rules.verdict(&name.database, &name.table), Verdict::Exclude)
     });
     standing.new_requests = wanted.map(|(table, _)| Request { id: 0, table, condition: None, comment: None }).collect();

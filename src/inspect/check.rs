@@ -11,7 +11,7 @@ use crate::source::{Connection, SourceError, check_select, check_source};
 use crate::stage::rules::Verdict;
 use crate::start::{self, Source, StartError};
 use crate::state::{self, Reader, Standing};
-use crate::state_tables::is_state;
+use crate::state_tables::is_users;
 
 /// Tries logins, settings and grants. True if they are good enough to look for a position.
 pub fn check_servers(settings: &start::Settings, may_write: bool, stop: &Interrupt, report: &mut Report) -> bool {
@@ -75,9 +75,8 @@ fn find_position(stream: &StreamSettings, stop: &Interrupt) -> Result<(Standing,
 
 /// How many of the user's tables can give rows, and how many there are.
 fn count_tables(schema: &Schema, run: &RunSettings) -> (usize, usize) {
-    let tables = schema.entries().filter_map(|(_, entry)| Some(&entry.table()?.name)).filter(|name| {
-        !matches!(name.database.as_str(), "mysql" | "sys") && !is_state(name, &run.decode.state_database, schema)
-    });
+    let tables = schema.entries().filter_map(|(_, entry)| Some(&entry.table()?.name));
+    let tables = tables.filter(|name| is_users(name, &run.decode.state_database, schema));
     let (captured, excluded): (Vec<_>, Vec<_>) =
         tables.partition(|name| !matches!(run.decode.rules.verdict(&name.database, &name.table), Verdict::Exclude));
     match (captured.len(), excluded.len()) {
