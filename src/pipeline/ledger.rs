@@ -130,6 +130,9 @@ impl Ledger {
         let index = number.checked_sub(book.head).expect("a batch is acknowledged once") as usize;
         book.answers += u64::from(latency.is_some());
         let entry = &mut book.entries[index];
+        if latency.is_some() && entry.needs_commit {
+            self.vitals.flow.note_answer();
+        }
         entry.acknowledgement = Some(Acknowledgement { latency, skipped_messages, ends_batch: entry.ends_batch });
         while let Some(entry) = book.entries.pop_front_if(|entry| entry.acknowledgement.is_some()) {
             book.unreported.extend(entry.acknowledgement);

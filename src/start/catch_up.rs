@@ -38,6 +38,11 @@ pub fn catch_up(
     let goal = on_this_source(lead.source, lead.checkpoint, source)?;
     check_resumable(standing, source, None)?;
     let (from, until) = (&standing.checkpoint.boundary.position, &goal.boundary.position);
+    // Runs with another cluster or checkpoint topic have come between. The schema is no longer that of `until`.
+    if from.has_reached(until) && !until.has_reached(from) {
+        standing.end_series();
+        return Ok(());
+    }
     info!("Kafka has all up to {until}, so the binlog from {from} to there is read only for its DDL");
     let mut follower = Follower::new(decode.clone(), standing.checkpoint.clone(), standing.schema.clone());
     if !from.has_reached(until) {

@@ -41,7 +41,8 @@ pub enum Patience<'a> {
 impl Store {
     pub fn new(settings: &Settings) -> Self {
         let host = sysinfo::System::host_name().unwrap_or_default();
-        let process = format!("process {} on {host:.100}", std::process::id());
+        // Containers can have both the host name and the process id in common.
+        let process = format!("process {} on {host:.100}, #{:08x}", std::process::id(), fastrand::u32(..));
         let holder = settings.node_name.as_ref().map_or(process.clone(), |name| format!("{name:.100} ({process})"));
         let (settings, names) = (settings.clone(), Names::new(settings));
         Self {

@@ -239,8 +239,10 @@ fn a_refused_message_costs_no_other() {
     // With compression, only the broker can tell that a message is too large.
     let flags = ["--kafka.compression.type=gzip", &format!("--dead_letter_topic={letters}")];
     let mut stream = Stream::with_topic(&server, &[("max.message.bytes", "1000")], &flags);
-    server.sql("INSERT INTO d.t VALUES (1, ''), (2, HEX(RANDOM_BYTES(1024))), (3, REPEAT('x', 5000))");
+    // The three in the middle have one size.
+    let (plain, random) = ("REPEAT('x', 2048)", "HEX(RANDOM_BYTES(1024))");
+    server.sql(format!("INSERT INTO d.t VALUES (1, ''), (2, {plain}), (3, {random}), (4, {plain}), (5, '')"));
     stream.finish();
-    assert_eq!(stream.ids(), [1, 3]);
-    assert_eq!(ids(stream.kafka, &letters), [2]);
+    assert_eq!(stream.ids(), [1, 2, 4, 5]);
+    assert_eq!(ids(stream.kafka, &letters), [3]);
 }

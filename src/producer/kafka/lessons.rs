@@ -12,8 +12,18 @@ pub(super) struct Lessons(Arc<Mutex<Notes>>);
 #[derive(Default)]
 struct Notes {
     shape: Option<Shape>,
-    /// By topic and size. The bytes will not do, since they may hold the time or a random value.
-    refusals: HashMap<(String, usize), Failure>,
+    refusals: HashMap<Attempt, Failure>,
+    /// How many messages of each topic and size the open transaction has sent alone.
+    counts: HashMap<(String, usize), u32>,
+}
+
+/// Tells a message that is sent alone from the others since the last commit, which the next producer sends in the
+/// same order. The bytes will not do, since they may hold the time or a random value.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Attempt {
+    topic: String,
+    size_bytes: usize,
+    ordinal: u32,
 }
 
 impl Lessons {
@@ -25,15 +35,23 @@ impl Lessons {
         self.0.lock().unwrap().shape = Some(shape);
     }
 
-    pub fn refusal(&self, topic: &str, size_bytes: usize) -> Option<Failure> {
-        self.0.lock().unwrap().refusals.get(&(topic.into(), size_bytes)).cloned()
+    pub fn begin_transaction(&self) {
+        self.0.lock().unwrap().counts.clear();
     }
 
-    pub fn note_refusal(&self, topic: &str, size_bytes: usize, failure: Failure) {
-        self.0.lock().unwrap().refusals.insert((topic.into(), size_bytes), failure);
+    /// Fails as an earlier producer's attempt at this message did.
+    pub fn attempt(&self, topic: &str, size_bytes: usize) -> Result<Attempt, Failure> {
+        let mut notes = self.0.lock().unwrap();
+        let ordinal = *notes.counts.entry((topic.into(), size_bytes)).and_modify(|count| *count += 1).or_default();
+        let attempt = Attempt { topic: topic.into(), size_bytes, ordinal };
+        notes.refusals.get(&attempt).cloned().map_or(Ok(attempt), Err)
     }
 
-    /// After a commit, so that a later message of the same size gets its own try.
+    pub fn note_refusal(&self, attempt: Attempt, failure: Failure) {
+        self.0.lock().unwrap().refusals.insert(attempt, failure);
+    }
+
+    /// After a commit, from which the ordinals count.
     pub fn forget_refusals(&self) {
         self.0.lock().unwrap().refusals.clear();
     }

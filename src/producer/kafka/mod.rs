@@ -193,15 +193,18 @@ impl Kafka {
     fn send_alone<'a>(&mut self, record: Record<'a>, outgoing: &mut Outgoing<'a>) -> Result<Offer, Failure> {
         self.flush(outgoing)?;
         let size = record.value(outgoing.batch).len();
-        if let Some(failure) = self.lessons.as_ref().and_then(|lessons| lessons.refusal(record.topic, size)) {
-            return self.accept_refusal(record, failure);
-        }
+        let attempt = match self.lessons.as_ref().map(|lessons| lessons.attempt(record.topic, size)).transpose() {
+            Ok(attempt) => attempt,
+            Err(failure) => return self.accept_refusal(record, failure),
+        };
         let Err(failure) = self.deliver(record, outgoing.batch) else {
             self.topics[record.topic_id].standing = Standing::Proven;
             return Ok(Offer::Taken);
         };
         let offer = self.accept_refusal(record, failure.clone())?;
-        self.lessons.iter().for_each(|lessons| lessons.note_refusal(record.topic, size, failure.clone()));
+        if let Some((lessons, attempt)) = self.lessons.as_ref().zip(attempt) {
+            lessons.note_refusal(attempt, failure);
+        }
         self.reopen(self.shape, &format!("Kafka refused a message for {}", record.topic))?;
         Ok(offer)
     }

@@ -78,6 +78,8 @@ impl Bookmarks {
     /// The last one that was committed. Earlier producers must be fenced.
     pub fn last(&self, kafka: &Kafka) -> Result<Option<Vec<u8>>, Failure> {
         let mut config = kafka.settings.admin_config();
+        // With a rack, a follower might answer that does not have the last bookmark yet.
+        config.remove("client.rack");
         let of_all: BaseConsumer =
             config.set("isolation.level", "read_uncommitted").create().map_err(creation_failure)?;
         config

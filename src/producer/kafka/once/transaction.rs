@@ -22,6 +22,7 @@ pub(super) fn fence(kafka: &Kafka) -> Result<(), Failure> {
 }
 
 pub(super) fn begin(kafka: &Kafka) -> Result<(), Failure> {
+    kafka.lessons.iter().for_each(|lessons| lessons.begin_transaction());
     persist(kafka, "cannot begin a Kafka transaction", || kafka.client.native().begin_transaction())
 }
 

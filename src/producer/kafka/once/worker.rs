@@ -13,6 +13,9 @@ use crate::producer::{Bookmark, MessageBatch, Producer, ProducerError, Receipt};
 const AGE_MAX: Duration = Duration::from_millis(500);
 /// A transaction stays open for more while it grows faster than this. A slower stream commits whenever it runs dry.
 const BUSY_BYTES_PER_SECOND: f64 = 10e6;
+/// A transaction may be this far ahead of the brokers, or as far as they have come in it. To queue more for a slow link
+/// would make it time out before its commit, every time.
+const LEAD_BYTES: usize = 4 << 20;
 
 pub(super) enum Order {
     CountPartitions(String, Sender<Result<u32, ProducerError>>),
@@ -79,7 +82,9 @@ impl Worker {
             Order::Send(batch, receipt) => {
                 let (open, receipt) = self.transaction(receipt)?;
                 (open.size_bytes, open.bookmark) = (open.size_bytes + batch.size_bytes(), None);
-                self.kafka.send(batch, receipt)
+                let lead_bytes = LEAD_BYTES.max(open.size_bytes / 2);
+                self.kafka.send(batch, receipt)?;
+                Ok(self.kafka.client.flights().wait(lead_bytes, &self.kafka.cancel)?)
             }
             Order::MayCommit(bookmark, receipt) => {
                 let (open, receipt) = self.transaction(receipt)?;
