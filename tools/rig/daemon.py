@@ -21,6 +21,10 @@ def build(profile: str, *options: str) -> Path:
     """`profile` is "debug" or "release"."""
     install.build_tools()
     show("cargo", "build", "--locked", *(["--release"] if profile == "release" else []), *options)
+    return built(profile)
+
+
+def built(profile: str) -> Path:
     metadata = json.loads(output("cargo", "metadata", "--format-version=1", "--no-deps", cwd=ROOT))
     return Path(metadata["target_directory"], profile, "heaviside")
 
