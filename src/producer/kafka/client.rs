@@ -1,4 +1,4 @@
-//! One librdkafka producer, the thread that collects its reports, and the hand-over of messages without a copy.
+//! One librdkafka producer, the thread that collects its reports, and the hand-over of messages in batches.
 
 use std::ffi::{CString, c_void};
 use std::ptr;
@@ -97,19 +97,23 @@ impl Client {
     /// Queues `records`, which must not be empty, and settles `receipt` once all of them are acknowledged.
     pub fn produce(
         &self,
-        batch: &Arc<MessageBatch>,
+        batch: &MessageBatch,
         records: &mut [Record],
         receipt: Option<Receipt>,
     ) -> Result<(), Failure> {
-        let id = self.flights().begin(batch, records.len(), receipt)?;
         // The sort is stable, so each partition keeps its order.
         records.sort_by_key(Record::destination);
-        let mut messages = Vec::with_capacity(records.len());
+        let values = Arc::new(gather(batch, records));
+        let id = self.flights().begin(&values, records.len(), receipt)?;
+        let (mut rest, mut messages) = (values.as_slice(), Vec::with_capacity(records.len()));
         for run in records.chunk_by(|a, b| a.destination() == b.destination()) {
             messages.clear();
-            messages.extend(run.iter().map(|record| native_message(record.key(batch), record.value(batch), id)));
+            messages.extend(run.iter().map(|record| {
+                let value = rest.split_off(..record.value(batch).len()).expect("every value was gathered");
+                native_message(record.key(batch), value, id)
+            }));
             #[allow(unsafe_code)]
-            // SAFETY: The messages point into `batch` and carry `id`. `Flights` holds the batch, which nothing can
+            // SAFETY: The payloads point into `values` and carry `id`. `Flights` holds that buffer, which nothing can
             // change through an `Arc` that is shared, until each of them has been reported as delivered. Failing
             // that, it holds it for as long as it lives, and rdkafka drops its context after destroying the client.
             let queued = unsafe { self.enqueue(run[0].topic, run[0].destination().1, &mut messages) };
@@ -163,6 +167,14 @@ pub(super) fn creation_failure(error: KafkaError) -> Failure {
         other => other.to_string(),
     };
     Failure::new(Kind::Permanent, format!("the kafka.* settings do not work: {cause}"))
+}
+
+/// librdkafka reads one partition's values at a time, when they have left the cache. Scattered over the batch, each would
+/// stall it, which costs more than this copy of bytes that were just written.
+fn gather(batch: &MessageBatch, records: &[Record]) -> Vec<u8> {
+    let mut values = Vec::with_capacity(records.iter().map(|record| record.value(batch).len()).sum());
+    records.iter().for_each(|record| values.extend_from_slice(record.value(batch)));
+    values
 }
 
 /// An empty `value` becomes null, which is what compaction takes for a tombstone.

@@ -10,7 +10,7 @@ use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, Message};
 
 use super::failure::{Failure, Kind};
-use crate::producer::{Cancel, MessageBatch, Receipt};
+use crate::producer::{Cancel, Receipt};
 
 const SILENCE_BEFORE_WARNING: Duration = Duration::from_secs(5);
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
@@ -39,7 +39,8 @@ struct State {
 struct Flight {
     /// librdkafka reads these bytes in place. So a flight is removed only when all its messages are acknowledged;
     /// after a failure it stays until the client is destroyed.
-    batch: Arc<MessageBatch>,
+    _values: Arc<Vec<u8>>,
+    size_bytes: usize,
     unacknowledged: usize,
     receipt: Option<Receipt>,
 }
@@ -59,8 +60,8 @@ impl Flights {
         Self { servers: servers.into(), state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    /// Keeps `batch` alive until `count` messages that carry the returned id are acknowledged.
-    pub fn begin(&self, batch: &Arc<MessageBatch>, count: usize, receipt: Option<Receipt>) -> Result<usize, Failure> {
+    /// Keeps `values` alive until `count` messages that carry the returned id are acknowledged.
+    pub fn begin(&self, values: &Arc<Vec<u8>>, count: usize, receipt: Option<Receipt>) -> Result<usize, Failure> {
         let mut state = self.lock();
         if let Some(failure) = state.failure.clone() {
             drop(state);
@@ -72,8 +73,10 @@ impl Flights {
         }
         let id = state.next_id;
         state.next_id = id.wrapping_add(1);
-        state.size_bytes += batch.size_bytes();
-        state.flights.insert(id, Flight { batch: Arc::clone(batch), unacknowledged: count, receipt });
+        // Tombstones have no value, and must be waited for too.
+        let size_bytes = values.len() + count;
+        state.size_bytes += size_bytes;
+        state.flights.insert(id, Flight { _values: Arc::clone(values), size_bytes, unacknowledged: count, receipt });
         Ok(id)
     }
 
@@ -156,12 +159,12 @@ impl Flights {
         if flight.unacknowledged > 0 {
             return;
         }
-        let Some(Flight { batch, receipt, .. }) = state.flights.remove(&id) else { return };
-        state.size_bytes -= batch.size_bytes();
+        let Some(flight) = state.flights.remove(&id) else { return };
+        state.size_bytes -= flight.size_bytes;
         self.note_answer_in(&mut state);
-        drop((state, batch));
+        drop(state);
         self.changed.notify_all();
-        receipt.into_iter().for_each(|receipt| receipt.settle(Ok(())));
+        flight.receipt.into_iter().for_each(|receipt| receipt.settle(Ok(())));
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

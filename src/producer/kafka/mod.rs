@@ -17,7 +17,6 @@ mod tests;
 mod topic;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use check::check;
@@ -67,7 +66,7 @@ enum Standing {
 
 /// The part of one batch that is not queued yet.
 struct Outgoing<'a> {
-    batch: &'a Arc<MessageBatch>,
+    batch: &'a MessageBatch,
     records: Vec<Record<'a>>,
     size_bytes: usize,
     /// Dropped, or replaced by dead letters.
@@ -218,7 +217,7 @@ impl Kafka {
     }
 
     /// Sends one record and waits for the answer, giving up idempotence if that is what stands in the way.
-    fn deliver(&mut self, record: Record, batch: &Arc<MessageBatch>) -> Result<(), Failure> {
+    fn deliver(&mut self, record: Record, batch: &MessageBatch) -> Result<(), Failure> {
         match self.client.produce(batch, &mut [record], None).and_then(|()| self.drain()) {
             Err(failure)
                 if failure.kind == Kind::NotIdempotent && self.shape.is_idempotent && self.lessons.is_none() =>
@@ -298,7 +297,7 @@ impl Producer for Kafka {
     }
 
     fn send(&mut self, batch: MessageBatch, mut receipt: Receipt) -> Result<(), ProducerError> {
-        let (records, batch) = (Vec::with_capacity(batch.messages.len()), Arc::new(batch));
+        let records = Vec::with_capacity(batch.messages.len());
         let mut outgoing = Outgoing { batch: &batch, records, size_bytes: 0, undelivered: 0 };
         let sorted = self.sort_out(&mut outgoing).map_err(ProducerError::from);
         receipt.count_undelivered(outgoing.undelivered);

@@ -1,6 +1,6 @@
 //! Answers that a real broker gives only with rights or versions of its own, played by librdkafka's mock cluster.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;

@@ -1,7 +1,6 @@
 //! The compacted topic whose first partition holds each stream's bookmark, keyed by its transactional id.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -72,7 +71,7 @@ impl Bookmarks {
         let message = Message { value, key, placement: Placement::Partition(0), ..Message::default() };
         let batch = MessageBatch { lines: bookmark, extras: self.key.clone().into(), ..MessageBatch::default() };
         let record = Record { topic: &self.topic, topic_id: 0, message: &message, is_dead_letter: false };
-        kafka.client.produce(&Arc::new(batch), &mut [record], None)
+        kafka.client.produce(&batch, &mut [record], None)
     }
 
     /// The last one that was committed. Earlier producers must be fenced.

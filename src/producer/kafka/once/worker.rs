@@ -81,7 +81,7 @@ impl Worker {
             }
             Order::Send(batch, receipt) => {
                 let (open, receipt) = self.transaction(receipt)?;
-                (open.size_bytes, open.bookmark) = (open.size_bytes + batch.size_bytes(), None);
+                (open.size_bytes, open.bookmark) = (open.size_bytes + batch.lines.len(), None);
                 let lead_bytes = LEAD_BYTES.max(open.size_bytes / 2);
                 self.kafka.send(batch, receipt)?;
                 Ok(self.kafka.client.flights().wait(lead_bytes, &self.kafka.cancel)?)
