@@ -84,7 +84,9 @@ def debian(name: str, packages: list[str], bare: list[str], programs: list[str])
     """
 
     def libraries(folder: Path) -> str:
-        return ":".join(str(path) for pattern in ("lib/*-linux-*", "usr/lib/*-linux-*") for path in folder.glob(pattern))
+        return ":".join(
+            str(path) for pattern in ("lib/*-linux-*", "usr/lib/*-linux-*") for path in folder.glob(pattern)
+        )
 
     def is_whole(folder: Path) -> bool:
         """The system may have lost a library since, or the cache may come from another machine."""
