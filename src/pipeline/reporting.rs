@@ -76,7 +76,8 @@ impl Stage for ReportingFilter {
 
     fn process(&mut self, batch: RowBatch, emit: Emit<'_, RowBatch>) -> Result<(), StageError> {
         self.filter.process(batch, &mut |batch| {
-            self.vitals.flow.filter_batch(self.counter.count(&batch));
+            let (census, tables) = self.counter.count(&batch);
+            self.vitals.flow.filter_batch(census, tables);
             emit(batch)
         })
     }

@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 
 use super::RowBatch;
 use super::batch::{Item, RowSpan};
+use crate::schema::TableName;
 use crate::vitals::{Census, Commit};
 
 /// Sees the batches of one run, in order.
@@ -13,37 +14,43 @@ use crate::vitals::{Census, Commit};
 pub struct Counter {
     /// The time of the first row of a transaction that has not ended, and its rows so far.
     open: Option<(u32, u64)>,
+    commits: Vec<Commit>,
+    /// By a plan's address, which is quicker to hash than its table's name: one of its items, and its rows.
+    tables: HashMap<usize, (usize, u64), RandomState>,
 }
 
 impl Counter {
-    pub fn count<'a>(&mut self, batch: &'a RowBatch) -> Census<'a> {
-        let commits = Vec::with_capacity(batch.passage.transactions as usize);
-        let mut census = Census { commits, ..Census::default() };
-        // A plan's address is quicker to hash than its table's name.
-        let mut tables = HashMap::<_, _, RandomState>::default();
-        let mut committed = 0;
-        for item in &batch.items {
+    /// Also gives the rows of each table.
+    pub fn count<'a>(&'a mut self, batch: &'a RowBatch) -> (Census<'a>, impl Iterator<Item = (&'a TableName, u64)>) {
+        self.commits.clear();
+        self.tables.clear();
+        let (mut census, mut committed) = (Census::default(), 0);
+        for (index, item) in batch.items.iter().enumerate() {
             match item {
                 Item::Transaction(info) => committed = info.committed_micros,
                 Item::Rows(span) if !span.message_type.is_marker() => {
                     let rows = u64::from(span.row_count);
                     census.messages += rows;
-                    tables.entry(&raw const *span.plan).or_insert((&span.plan.name, 0)).1 += rows;
+                    self.tables.entry((&raw const *span.plan).addr()).or_insert((index, 0)).1 += rows;
                     if !span.message_type.is_of_copy() {
                         census.rows += rows;
-                        census.commits.extend(self.follow(span, committed));
+                        self.follow(span, committed);
                     }
                 }
                 Item::Rows(_) | Item::Ddl(_) | Item::Truncate(_) => census.messages += 1,
             }
         }
-        census.tables = tables.into_values().collect();
-        census
+        let tables = self.tables.values().filter_map(|&(index, rows)| match &batch.items[index] {
+            Item::Rows(span) => Some((&span.plan.name, rows)),
+            _ => None,
+        });
+        (Census { commits: &self.commits, ..census }, tables)
     }
 
-    fn follow(&mut self, span: &RowSpan, committed: u64) -> Option<Commit> {
+    fn follow(&mut self, span: &RowSpan, committed: u64) {
         self.open.get_or_insert((span.timestamp, 0)).1 += u64::from(span.row_count);
-        let (began, rows) = self.open.take_if(|_| span.has_commit)?;
-        Some(Commit { at: committed, rows, seconds: span.timestamp.saturating_sub(began) })
+        if let Some((began, rows)) = self.open.take_if(|_| span.has_commit) {
+            self.commits.push(Commit { at: committed, rows, seconds: span.timestamp.saturating_sub(began) });
+        }
     }
 }

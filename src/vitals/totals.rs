@@ -18,10 +18,8 @@ pub struct Census<'a> {
     pub rows: u64,
     /// All rows, DDL and the markers of a bootstrap.
     pub messages: u64,
-    /// Rows of the binlog and copied rows. A table may be listed more than once.
-    pub tables: Vec<(&'a TableName, u64)>,
     /// The transactions whose last row is in this batch.
-    pub commits: Vec<Commit>,
+    pub commits: &'a [Commit],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,9 +75,9 @@ pub(super) struct Totals {
 }
 
 impl Totals {
-    pub fn add_filtered(&mut self, census: &Census<'_>) {
+    pub fn add_filtered<'a>(&mut self, census: &Census<'_>, tables: impl Iterator<Item = (&'a TableName, u64)>) {
         self.counts.rows += census.rows;
-        for &(name, rows) in &census.tables {
+        for (name, rows) in tables {
             if let Some(count) = self.tables.get_mut(name) {
                 *count += rows;
             } else if self.tables.len() < TABLES_MAX {
@@ -98,7 +96,7 @@ impl Totals {
         self.counts.transactions += transactions;
     }
 
-    pub fn add_acknowledged(&mut self, commits: &[Commit], now: u64, latency_micros: u64) {
+    pub fn add_acknowledged(&mut self, commits: impl ExactSizeIterator<Item = Commit>, now: u64, latency_micros: u64) {
         self.counts.commits += commits.len() as u64;
         self.spreads.publish_time.record(latency_micros, commits.len() as u64);
         for commit in commits {

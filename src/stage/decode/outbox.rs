@@ -199,7 +199,8 @@ impl Outbox {
 
     fn take_batch(&mut self, is_cut: bool) -> RowBatch {
         let progress = self.take_progress();
-        let next_items = Vec::with_capacity(self.items.len());
+        // With room to spare, since the next batch is as often a little longer as a little shorter.
+        let next_items = Vec::with_capacity(self.items.len() + self.items.len() / 4);
         let (items, size_bytes) =
             (std::mem::replace(&mut self.items, next_items), std::mem::take(&mut self.size_bytes));
         RowBatch { items, is_cut, progress, size_bytes, passage: std::mem::take(&mut self.passage) }

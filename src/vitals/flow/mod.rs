@@ -97,6 +97,8 @@ struct State {
     /// Decoded and not acknowledged, oldest first. The first `filtered` have their census.
     under_way: VecDeque<Batch>,
     filtered: usize,
+    /// Those of the filtered batches, in turn.
+    commits: VecDeque<Commit>,
     position: Option<FilePosition>,
     /// The last place between transactions that decode has come to. It holds once nothing is under way.
     decoded_to: Option<FilePosition>,
@@ -118,7 +120,7 @@ struct Batch {
     end: Option<FilePosition>,
     passage: Passage,
     messages: u64,
-    commits: Vec<Commit>,
+    commit_count: usize,
     /// The destination has answered a piece of it.
     is_answered: bool,
 }
@@ -181,8 +183,15 @@ impl Flow {
         state.decoded_to = None;
         let decoded_at = Instant::now();
         state.awaited_since.get_or_insert(decoded_at);
-        let (messages, commits, is_answered) = Default::default();
-        state.under_way.push_back(Batch { decoded_at, end: end.cloned(), passage, messages, commits, is_answered });
+        let (messages, commit_count, is_answered) = Default::default();
+        state.under_way.push_back(Batch {
+            decoded_at,
+            end: end.cloned(),
+            passage,
+            messages,
+            commit_count,
+            is_answered,
+        });
     }
 
     /// After decode has handed it on, which took `wait`.
@@ -198,12 +207,13 @@ impl Flow {
         state.catch_up_with_decode();
     }
 
-    /// Before the filter hands on a batch.
-    pub fn filter_batch(&self, census: Census<'_>) {
+    /// Before the filter hands on a batch, with the rows of each of its tables.
+    pub fn filter_batch<'a>(&self, census: Census<'_>, tables: impl Iterator<Item = (&'a TableName, u64)>) {
         let state = &mut *self.lock();
-        state.totals.add_filtered(&census);
+        state.totals.add_filtered(&census, tables);
         if let Some(batch) = state.under_way.get_mut(state.filtered) {
-            (batch.messages, batch.commits) = (census.messages, census.commits);
+            (batch.messages, batch.commit_count) = (census.messages, census.commits.len());
+            state.commits.extend(census.commits);
             state.filtered += 1;
         }
     }
@@ -221,7 +231,8 @@ impl Flow {
             state.outage_since.take_if(|_| batch.is_answered);
             state.filtered = state.filtered.saturating_sub(1);
             state.totals.counts.succeeded_messages += batch.messages;
-            state.totals.add_acknowledged(&batch.commits, now_micros(), latency.unwrap_or_default().as_micros() as u64);
+            let commits = state.commits.drain(..batch.commit_count);
+            state.totals.add_acknowledged(commits, now_micros(), latency.unwrap_or_default().as_micros() as u64);
             state.last_commit = batch.passage.commits.map(|(_, last)| last).or(state.last_commit);
             state.position = batch.end.or(state.position.take());
             state.catch_up_with_decode();
@@ -258,7 +269,7 @@ impl Flow {
             position: state.position.clone(),
             oldest_commit: state.oldest_commit(),
             receipt_lag: state.receipt_lag,
-            commits_under_way: state.under_way.iter().map(|batch| batch.commits.len() as u64).sum(),
+            commits_under_way: state.commits.len() as u64,
             under_way_for: state.under_way.front().map(|batch| batch.decoded_at.elapsed()),
             awaited_for: state.awaited_since.map(|since| since.elapsed()),
             quiet_for: state.moved_at.map_or(Duration::ZERO, |at| at.elapsed()),
@@ -313,6 +324,6 @@ impl State {
     }
 
     fn forget_batches(&mut self) {
-        (self.under_way, self.filtered, self.decoded_to, self.awaited_since) = Default::default();
+        (self.under_way, self.commits, self.filtered, self.decoded_to, self.awaited_since) = Default::default();
     }
 }

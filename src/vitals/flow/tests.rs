@@ -8,8 +8,8 @@ fn at(offset: u64) -> FilePosition {
 fn send(flow: &Flow, committed: u64, end: u64) {
     let passage = Passage { transactions: 1, commits: Some((committed, committed)), state_rows: 0 };
     flow.decode_batch(passage, Some(&at(end)));
-    let commits = vec![Commit { at: committed, rows: 2, seconds: 0 }];
-    flow.filter_batch(Census { rows: 2, messages: 2, tables: Vec::new(), commits });
+    let commits = &[Commit { at: committed, rows: 2, seconds: 0 }];
+    flow.filter_batch(Census { rows: 2, messages: 2, commits }, std::iter::empty());
 }
 
 const SENT: Acknowledgement = Acknowledgement { latency: Some(Duration::ZERO), skipped_messages: 0, ends_batch: true };
