@@ -23,7 +23,7 @@ pub fn tests() -> Vec<Trial> {
         forbidden_keys_and_characters_do_not_stop_the_stream for [KINESIS, SQS_FIFO, SNS_FIFO],
         kinesis_md5_keys_hashes_the_partition_text,
         a_fifo_queue_keeps_equal_rows_and_drops_repeats,
-        the_rows_behind_a_repeated_truncate_are_repeated_too,
+        a_restart_repeats_a_truncate_with_the_rows_around_it,
         sns_attributes_name_the_database_and_table,
     ];
     // SQS and SNS share all but their calls, so each takes one of the two kinds.
@@ -196,7 +196,7 @@ fn a_fifo_queue_keeps_equal_rows_and_drops_repeats() {
     assert_eq!(ids, [1, 1, 1, 2]);
 }
 
-fn the_rows_behind_a_repeated_truncate_are_repeated_too() {
+fn a_restart_repeats_a_truncate_with_the_rows_around_it() {
     let (server, mut aws) = (Server::shared(Flavor::Mysql84, &[]), Aws::start(SQS_FIFO));
     server.create_table();
     let mut daemon = daemon(&server, &aws, &["--output_truncate"]);
@@ -207,7 +207,7 @@ fn the_rows_behind_a_repeated_truncate_are_repeated_too() {
     server.sql("SET sql_log_bin = 0; REPLACE INTO maxwell.heaviside_checkpoints SELECT * FROM maxwell.saved");
     daemon.start().wait_for("the repeat", || aws.front.log().passed_on >= 6).stop();
     let id = |body: &String| serde_json::from_str::<Value>(body).unwrap()["data"]["id"].as_u64();
-    assert_eq!(aws.received().iter().map(id).collect::<Vec<_>>(), [Some(1), None, Some(2), None, Some(2)]);
+    assert_eq!(aws.received().iter().map(id).collect::<Vec<_>>(), [Some(1), None, Some(2)].repeat(2));
 }
 
 fn sns_attributes_name_the_database_and_table() {
