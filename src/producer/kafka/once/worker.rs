@@ -10,7 +10,9 @@ use crate::producer::kafka::Kafka;
 use crate::producer::{Bookmark, MessageBatch, Producer, ProducerError, Receipt};
 
 /// A commit keeps the brokers from messages for some tens of milliseconds, so a busy stream makes one this seldom.
-const AGE_MAX: Duration = Duration::from_millis(500);
+const AGE_MAX: Duration = Duration::from_secs(1);
+/// A busy stream that has had nothing to send for this long has caught up.
+const LULL: Duration = Duration::from_millis(50);
 /// A transaction stays open for more while it grows faster than this. A slower stream commits whenever it runs dry.
 const BUSY_BYTES_PER_SECOND: f64 = 10e6;
 /// A transaction may be this far ahead of the brokers, or as far as they have come in it. To queue more for a slow link
@@ -61,7 +63,7 @@ impl Worker {
                 Some(open) if open.begun.elapsed() >= AGE_MAX => Err(RecvTimeoutError::Timeout),
                 Some(open) => {
                     let earned = Duration::from_secs_f64(open.size_bytes as f64 / BUSY_BYTES_PER_SECOND);
-                    orders.recv_deadline(open.begun + earned.min(AGE_MAX))
+                    orders.recv_timeout(earned.min(AGE_MAX).saturating_sub(open.begun.elapsed()).min(LULL))
                 }
             };
             match order {
