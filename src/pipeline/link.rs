@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::pool::{Permit, Pool};
+use super::relay::relay;
 use super::ring::{Receiver, ring};
 use super::threads::Crew;
+use crate::binlog::EventRun;
 use crate::stage::encode::{Encoder, Piece};
 use crate::stage::{Halted, RowBatch, Stage};
 use crate::vitals::Activity;
@@ -16,6 +18,23 @@ const RING_PIECES: usize = 2;
 
 /// The rest of the pipeline, from some point on. Dropping it lets that part drain and end.
 pub(super) type Link<T> = Box<dyn FnMut(Parcel<T>) -> Result<(), Halted> + Send>;
+
+/// What a stage takes in.
+pub(super) trait Load: Send + 'static {
+    fn size_bytes(&self) -> usize;
+}
+
+impl Load for EventRun {
+    fn size_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+impl Load for RowBatch {
+    fn size_bytes(&self) -> usize {
+        RowBatch::size_bytes(self)
+    }
+}
 
 /// An item with the memory that it is charged for. Whatever a stage makes of the item shares the charge.
 pub(super) struct Parcel<T> {
@@ -35,9 +54,9 @@ impl<T> Parcel<T> {
 }
 
 /// Charges each item to `pool`, in place of any earlier charge.
-pub(super) fn charge<T: 'static>(pool: Arc<Pool>, size_bytes: fn(&T) -> usize, mut next: Link<T>) -> Link<T> {
+pub(super) fn charge<T: Load>(pool: Arc<Pool>, mut next: Link<T>) -> Link<T> {
     Box::new(move |Parcel { item, .. }| {
-        let permit = Some(Arc::new(pool.acquire(size_bytes(&item))));
+        let permit = Some(Arc::new(pool.acquire(item.size_bytes())));
         next(Parcel { item, permit })?;
         // After an item larger than the pool, making the next at once would hold two of them.
         pool.wait_while_overdrawn();
@@ -66,14 +85,18 @@ impl Crew {
     }
 
     /// Moves `link` to a thread of its own, if `is_wanted`.
-    pub(super) fn detach_if<T: Send + 'static>(&self, is_wanted: bool, name: &'static str, link: Link<T>) -> Link<T> {
+    pub(super) fn detach_if<T: Load>(&self, is_wanted: bool, name: &'static str, link: Link<T>) -> Link<T> {
         if !is_wanted {
             return link;
         }
-        let (sender, mut receiver) = ring(RING_BATCHES);
+        let (sender, receiver) = ring(RING_BATCHES);
         sender.show_in(&self.vitals.levels, name);
-        self.spawn(name, move || _ = receiver.try_for_each(link));
-        Box::new(move |parcel| sender.send(parcel))
+        let (mut relay, serve) = relay((sender, receiver), link);
+        self.spawn(name, serve);
+        Box::new(move |parcel| {
+            let size_bytes = parcel.item.size_bytes();
+            relay.send(parcel, size_bytes)
+        })
     }
 
     /// Gives each encoder a thread. They take batches in turn and are collected in the same turn, which keeps the order.

@@ -9,6 +9,7 @@ mod delivery;
 mod ledger;
 mod link;
 mod pool;
+mod relay;
 mod reporting;
 mod ring;
 mod threads;
@@ -31,11 +32,11 @@ use crate::checkpoint::Progress;
 use crate::interrupt::Interrupt;
 use crate::producer::{Cancel, Producer, ProducerError};
 use crate::source::{EventSource, SourceError};
+use crate::stage::StageError;
 use crate::stage::decode::Decoder;
 use crate::stage::encode::{self, Encoder};
 use crate::stage::filter::Filter;
 use crate::stage::script::Script;
-use crate::stage::{RowBatch, StageError};
 use crate::vitals::{Activity, Vessel, Vitals};
 
 #[derive(Clone, Debug)]
@@ -101,10 +102,10 @@ impl Run {
         };
         let filter = ReportingFilter::new(Filter::new(settings.script.clone()), vitals.clone());
         let filter = crew.detach_if(shape.has_filter_thread, "filter", crew.fuse(Activity::Filter, filter, encode));
-        let rows = link::charge(decoded, RowBatch::size_bytes, filter);
+        let rows = link::charge(decoded, filter);
         let decoder = ReportingDecoder::new(decoder, budget, vitals.clone());
         let decode = crew.detach_if(shape.has_decode_thread, "decode", crew.fuse(Activity::Decode, decoder, rows));
-        let events = link::charge(input, |run: &EventRun| run.bytes.len(), decode);
+        let events = link::charge(input, decode);
         let faults = crew.faults();
         crew.spawn("read", move || read(source, events).unwrap_or_else(|error| faults.report(error.into())));
         Self { crew, ledger, cancel }
