@@ -131,9 +131,8 @@ impl Resolver<'_> {
                 Some(old_name) => old.contains(&fold_case(old_name)),
                 None => !old.contains(name.as_str()) && !defined.contains(&name),
             };
-            if holds || clause.replaces.is_none() {
-                defined.insert(name);
-            }
+            // MariaDB judges the additions first, so even a redefinition that is left out takes up its name.
+            defined.insert(name);
             holds
         };
         self.clauses.columns.iter().filter(holds).collect()
