@@ -220,6 +220,11 @@ impl Column {
             && self.labels.iter().any(|label| label.contains('?'))
     }
 
+    /// Whether it has the type of the columns that MariaDB's system versioning hides.
+    pub fn resembles_hidden_period(&self) -> bool {
+        self.kind == ColumnType::Timestamp && self.fraction_digits == 6
+    }
+
     /// Equality, but for how the charset was spelled and for a length that one side does not know.
     pub fn same_as(&self, other: &Self) -> bool {
         let Self {

@@ -9,7 +9,7 @@ use super::Result;
 use super::syntax::{CharsetChoice, Clauses, ColumnClause, Definition, Fault, Label, Place};
 use crate::binlog::{Flavor, ServerVersion};
 use crate::charset::Charset;
-use crate::schema::{Column, ColumnType, NamedCharset, Schema, Table, Visibility, fold_case};
+use crate::schema::{Column, ColumnType, NamedCharset, Period, Schema, Table, Visibility, fold_case};
 
 /// A column of the new table.
 struct Draft {
@@ -50,6 +50,7 @@ pub fn apply(old: &Table, clauses: &Clauses, server: ServerVersion, schema: &Sch
         return Err(Fault::ColumnsFromQuery);
     }
     let drafts = resolver.columns()?;
+    resolver.check_dropped_period(&drafts)?;
     let mut table = Table {
         primary_key: resolver.primary_key(&drafts)?,
         charset: resolver.default_charset,
@@ -107,6 +108,21 @@ impl Resolver<'_> {
             Some(repeated) => Err(Fault::RepeatedColumn(repeated.column.name.clone())),
             None => Ok(drafts),
         }
+    }
+
+    /// MariaDB only hides dropped period columns, where they stand. Without names in the binlog, they can be found only
+    /// if the start comes first and no column of their type follows.
+    fn check_dropped_period(&self, drafts: &[Draft]) -> Result<()> {
+        let Some(first) = self.old.columns.iter().find_map(|column| column.period) else { return Ok(()) };
+        if self.clauses.versioned == Some(false) || drafts.iter().any(|draft| draft.column.period.is_some()) {
+            return Ok(());
+        }
+        let pairs = drafts.iter().zip(&self.old.columns);
+        let unmoved = pairs.take_while(|(draft, old)| !draft.is_new && draft.key_name == fold_case(&old.name)).count();
+        if first == Period::RowEnd || drafts[unmoved..].iter().any(|draft| draft.column.resembles_hidden_period()) {
+            return Err(Fault::DoubtfulPeriod);
+        }
+        Ok(())
     }
 
     /// MySQL puts a column that is to be `FIRST` after a generated key.

@@ -36,6 +36,10 @@ pub enum Fault {
     NoTable(TableName),
     #[error("the statement does not list the columns")]
     ColumnsFromQuery,
+    #[error(
+        "its dropped period columns cannot be told apart in the binlog; run ALTER TABLE … FORCE before a recapture"
+    )]
+    DoubtfulPeriod,
 }
 
 /// A statement for [`Schema::follow`](crate::schema::Schema::follow).

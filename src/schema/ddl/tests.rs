@@ -121,6 +121,22 @@ fn what_cannot_be_followed_leaves_only_its_table_unknown() {
 }
 
 #[test]
+fn dropped_period_columns_that_could_be_mistaken_leave_the_table_unknown() {
+    let (s, e) = ("s TIMESTAMP(6) AS ROW START", "e TIMESTAMP(6) AS ROW END");
+    for (columns, more, is_known) in [
+        (format!("at TIMESTAMP(6), {s}, {e}, n INT"), "", true),
+        (format!("{s}, {e}, at TIMESTAMP(6)"), ", DROP SYSTEM VERSIONING", true),
+        (format!("{s}, {e}, at TIMESTAMP(6)"), "", false),
+        (format!("at TIMESTAMP(6), {s}, {e}"), ", DROP at, ADD at TIMESTAMP(6)", false),
+        (format!("n INT, {e}, {s}"), "", false),
+    ] {
+        let create = format!("CREATE TABLE t ({columns}, PERIOD FOR SYSTEM_TIME (s, e)) WITH SYSTEM VERSIONING");
+        let shown = Tracked::new(mariadb(), &[&create, &format!("ALTER TABLE t DROP s, DROP e{more}")]).show("t");
+        assert_eq!(shown.starts_with('('), is_known, "{columns}{more}: {shown}");
+    }
+}
+
+#[test]
 fn unknown_options_are_stepped_over() {
     let create = "CREATE TABLE t (a INT NEW_ATTRIBUTE (1, KEY) `x` = first, KEY (a) NEW_OPTION) NEW = charset";
     let tracked = Tracked::new(mysql(), &[create, "ALTER TABLE t NEW CLAUSE (DROP a, b), ADD b DATE"]);

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{HIDDEN_PERIOD, KEY_HASH, Problem, fit};
+use super::{KEY_HASH, Problem, fit};
 use crate::binlog::{Flavor, MappedColumn, Storage, TableMap};
 use crate::schema::{Column, ColumnType, Table, TableName};
 
@@ -26,15 +26,6 @@ pub fn describe(known: Option<&Table>, map: &TableMap<'_>, flavor: Flavor) -> Re
             && (last.storage == KEY_HASH && name_of(last).starts_with("DB_ROW_HASH_") && is_hidden(last))
         {
             (visible, table.may_hash_keys) = (rest, true);
-        }
-        if let [rest @ .., start, end] = visible
-            && (name_of(start), name_of(end)) == ("row_start", "row_end")
-            && ([start.storage, end.storage] == HIDDEN_PERIOD && is_hidden(start) && is_hidden(end))
-        {
-            if !known.is_some_and(|known| known.versioned) && !map.primary_key.contains(&(rest.len() + 1)) {
-                return Err("the binlog does not say whether row_start and row_end belong to system versioning".into());
-            }
-            (visible, table.versioned) = (rest, true);
         }
     }
     let columns = visible.iter().map(|mapped| column(tracked.get(name_of(mapped)).copied(), mapped, flavor));

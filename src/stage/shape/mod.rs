@@ -2,11 +2,13 @@
 
 mod fit;
 mod full;
+mod period;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+use self::period::HiddenPeriod;
 use crate::binlog::{Flavor, MappedColumn, Storage, TableMap};
 use crate::schema::{Entry, Table, TableName};
 
@@ -16,7 +18,7 @@ pub struct Shape {
     pub table: Arc<Table>,
     /// `table` differs from the tracked one, or none was tracked, and the table map made up for it.
     pub healed: bool,
-    /// One for each column of a row image. Hidden ones come last.
+    /// One for each column of a row image.
     pub slots: Vec<Slot>,
     /// The slot that ends a row's period under MariaDB's system versioning.
     pub row_end: Option<usize>,
@@ -47,18 +49,11 @@ pub struct Drift {
 /// What is wrong, as the middle of a sentence.
 type Problem = String;
 
-const HIDDEN_PERIOD: [Storage; 2] = [Storage::Timestamp { digits: 6 }; 2];
 const KEY_HASH: Storage = Storage::Integer { bytes: 8 };
 
 pub fn reconcile(tracked: Option<&Entry>, map: &TableMap<'_>, flavor: Flavor) -> Result<Shape, Box<Drift>> {
     let known = tracked.and_then(Entry::table);
-    let table = match known {
-        Some(known) if known.sequence => Ok(Table::clone(known)),
-        _ if map.has_full_metadata() => full::describe(known.map(Arc::as_ref), map, flavor),
-        Some(known) => check(known, map, flavor),
-        None => Err("its definition at this point of the binlog is not known".into()),
-    };
-    let table = table.map_err(|problem| Drift {
+    let (table, period) = table_of(known, map, flavor).map_err(|problem| Drift {
         name: TableName::new(map.database, map.table),
         problem,
         tracked: tracked.map_or_else(|| "no such table".into(), Entry::to_string),
@@ -68,9 +63,29 @@ pub fn reconcile(tracked: Option<&Entry>, map: &TableMap<'_>, flavor: Flavor) ->
         ),
     })?;
     let unchanged = known.filter(|known| table == ***known).cloned();
-    let row_end = table.versioned.then(|| table.row_end().unwrap_or(table.columns.len() + 1));
-    let slots = map.columns.iter().enumerate().map(|(index, mapped)| slot(&table, index, mapped)).collect();
+    let row_end = period.map(|period| period.end).or_else(|| table.row_end());
+    let index = |place| period.map_or(Some(place), |period| period.place_without(place));
+    let slots = map.columns.iter().enumerate().map(|(place, mapped)| slot(&table, index(place), mapped)).collect();
     Ok(Shape { healed: unchanged.is_none(), table: unchanged.unwrap_or_else(|| Arc::new(table)), slots, row_end })
+}
+
+fn table_of(
+    known: Option<&Arc<Table>>,
+    map: &TableMap<'_>,
+    flavor: Flavor,
+) -> Result<(Table, Option<HiddenPeriod>), Problem> {
+    let known = known.map(Arc::as_ref);
+    let period = HiddenPeriod::find(known, map, flavor)?;
+    let without_period = period.map(|period| period.remove_from(map));
+    let map = without_period.as_ref().unwrap_or(map);
+    let mut table = match known {
+        Some(known) if known.sequence => known.clone(),
+        _ if map.has_full_metadata() => full::describe(known, map, flavor)?,
+        Some(known) => check(known, map, flavor)?,
+        None => return Err("its definition at this point of the binlog is not known".into()),
+    };
+    table.versioned |= period.is_some();
+    Ok((table, period))
 }
 
 /// For a table from a tracker that errs: takes the signs, charsets and sizes that the map gives. `None` if that changes
@@ -88,9 +103,7 @@ fn check(known: &Table, map: &TableMap<'_>, flavor: Flavor) -> Result<Table, Pro
     let miscounted =
         || format!("the binlog has {} columns, and {} are tracked", map.columns.len(), known.columns.len());
     let (visible, hidden) = map.columns.split_at_checked(known.columns.len()).ok_or_else(miscounted)?;
-    let mut hidden = hidden.iter().map(|mapped| mapped.storage);
-    let has_period = !known.has_hidden_period() || hidden.by_ref().take(2).eq(HIDDEN_PERIOD);
-    if !has_period || !hidden.all(|storage| known.may_hash_keys && storage == KEY_HASH) {
+    if !hidden.iter().all(|mapped| known.may_hash_keys && mapped.storage == KEY_HASH) {
         return Err(miscounted());
     }
     let mut table = known.clone();
@@ -103,8 +116,10 @@ fn check(known: &Table, map: &TableMap<'_>, flavor: Flavor) -> Result<Table, Pro
     Ok(table)
 }
 
-fn slot(table: &Table, index: usize, mapped: &MappedColumn<'_>) -> Slot {
-    let Some(column) = table.columns.get(index) else { return Slot { storage: mapped.storage, column: None } };
+fn slot(table: &Table, index: Option<usize>, mapped: &MappedColumn<'_>) -> Slot {
+    let Some(column) = index.and_then(|index| table.columns.get(index)) else {
+        return Slot { storage: mapped.storage, column: None };
+    };
     let digits = column.fraction_digits;
     let storage = match mapped.storage {
         Storage::OldTime { .. } => Storage::OldTime { digits },
@@ -112,5 +127,5 @@ fn slot(table: &Table, index: usize, mapped: &MappedColumn<'_>) -> Slot {
         Storage::OldTimestamp { .. } => Storage::OldTimestamp { digits },
         storage => storage,
     };
-    Slot { storage, column: Some(index) }
+    Slot { storage, column: index }
 }

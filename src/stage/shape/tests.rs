@@ -68,6 +68,18 @@ fn hidden_columns_have_slots_but_no_names() {
 }
 
 #[test]
+fn a_hidden_period_may_stand_among_the_declared_columns() {
+    let places = |shape: Shape| (shape.slots.iter().map(|slot| slot.column).collect::<Vec<_>>(), shape.row_end);
+    let entry = tracked("(a TIMESTAMP(6), b INT PRIMARY KEY) WITH SYSTEM VERSIONING");
+    let shape = read(Some(&entry), &[MOMENT, MOMENT, MOMENT, INT].map(bare), &[]).unwrap();
+    assert_eq!(places(shape), (vec![Some(0), None, None, Some(1)], Some(2)));
+    let named = [("row_end", MOMENT), ("a", MOMENT), ("row_start", MOMENT), ("b", INT)];
+    let shape = read(Some(&entry), &named.map(|(name, storage)| full(name, storage, None)), &[3, 0]).unwrap();
+    assert!(!shape.healed);
+    assert_eq!(places(shape), (vec![None, Some(0), None, Some(1)], Some(0)));
+}
+
+#[test]
 fn a_charset_that_is_not_known_comes_from_the_map_or_is_an_error() {
     let entry = tracked("(a VARCHAR(9))");
     assert!(read(Some(&entry), &[bare(varchar(9))], &[]).unwrap_err().contains("which is not known"));
