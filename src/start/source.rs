@@ -101,7 +101,7 @@ impl<'a> Source<'a> {
                     let at = transaction.start.with_offset(event.offset);
                     let statement =
                         read_statement(event, transaction).map_err(|cause| TransactionError::Event { at, cause })?;
-                    if !statement.touches().is_empty() {
+                    if !statement.touches().is_empty() || statement.hashed_table().is_some() {
                         let mut after = Boundary::at(before.clone());
                         after.pass(Step::Transaction(transaction));
                         found.push((statement, after.position));

@@ -185,6 +185,14 @@ pub fn parse_labels(column_type: &[u8]) -> Option<Vec<String>> {
 }
 
 impl Statement {
+    /// The table whose rows may gain a hidden hash, since MariaDB gave it a unique key. That alone is no touch: the
+    /// later definition reads the earlier rows too.
+    pub fn hashed_table(&self) -> Option<&TableName> {
+        let Self::Ddl(Ddl { action: Action::Alter(alter), server, .. }) = self else { return None };
+        let adds_unique_key = alter.clauses.as_ref().is_ok_and(|clauses| clauses.adds_unique_key);
+        (adds_unique_key && server.flavor == Flavor::MariaDb).then_some(&alter.name)
+    }
+
     pub fn touches(&self) -> Touched {
         let tables = |tables| Touched { tables, ..Touched::default() };
         let database =

@@ -101,6 +101,15 @@ fn a_statement_touches_only_what_it_may_redefine() {
 }
 
 #[test]
+fn only_a_new_unique_key_on_mariadb_may_add_a_hash() {
+    let hashed = |sql: &str, session| parse(sql.as_bytes(), &session).hashed_table().cloned();
+    assert_eq!(hashed("CREATE UNIQUE INDEX i ON t (a)", mariadb()), Some(name("t")));
+    assert_eq!(hashed("ALTER TABLE t ADD UNIQUE (a)", mariadb()), Some(name("t")));
+    assert_eq!(hashed("ALTER TABLE t ADD INDEX (a)", mariadb()), None);
+    assert_eq!(hashed("ALTER TABLE t ADD UNIQUE (a)", mysql()), None);
+}
+
+#[test]
 fn what_cannot_be_followed_leaves_only_its_table_unknown() {
     let mut tracked = Tracked::new(mysql(), &["CREATE TABLE t (a INT)", "CREATE TABLE other (a INT)"]);
     assert!(tracked.run("ALTER TABLE t ADD b NEWTYPE DEFAULT 'secret', RENAME u").changes.is_empty());
